@@ -1,0 +1,1 @@
+"""Adapters that turn what other systems say into Transom's events."""

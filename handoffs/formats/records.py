@@ -1,0 +1,36 @@
+"""Records: another system's own facts, kept as they came, from which events are inferred.
+
+An adapter sees the records that just arrived and a shelf of all the earlier ones. It answers with events grouped by
+basis, a key of its choosing. The events of a basis replace whatever was inferred under that basis before, so a late
+record can correct an earlier guess.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+
+class Record(Struct, frozen=True):
+    format: str
+    key: str
+    """Unique in the project, among all formats."""
+    body: dict[str, Any]
+    link: str | None = None
+    """The key of the record that this one answers or is nested in."""
+    group: str | None = None
+    """A key shared by records that are read together, such as the spans of a trace."""
+
+
+class Shelf(Protocol):
+    def get(self, key: str) -> Record | None: ...
+
+    def linked(self, key: str) -> Iterable[Record]: ...
+
+    def grouped(self, group: str) -> Iterable[Record]: ...
+
+
+Inferred = dict[str, list[dict[str, Any]]]
+"""Events in their wire form, by basis."""
+
+Infer = Callable[[list[Record], Shelf], Inferred]

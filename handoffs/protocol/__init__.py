@@ -1,0 +1,1 @@
+"""What events mean. Pure Python: no Django, no database and no clock."""
