@@ -1,0 +1,47 @@
+// Small behaviours that any page can ask for.
+//
+//   data-copy="ID"       on a button: copy that element's text
+//   data-confirm="TEXT"  on a form: ask before submitting
+//   data-auto-submit     on a form: submit when a select or a checkbox changes
+(() => {
+  const openMenus = () => document.querySelectorAll("details.menu[open]");
+
+  document.addEventListener("click", async ({ target }) => {
+    for (const menu of openMenus()) menu.open = menu.contains(target) && !target.closest("a");
+    const button = target.closest("[data-copy]");
+    if (!button) return;
+    const source = document.getElementById(button.dataset.copy);
+    const label = (button.dataset.label ??= button.textContent);
+    try {
+      await navigator.clipboard.writeText(source.value ?? source.textContent);
+      button.textContent = "Copied";
+    } catch {
+      // Browsers offer no clipboard over plain HTTP, except on localhost.
+      getSelection().selectAllChildren(source);
+      button.textContent = "Selected: press Ctrl+C";
+    }
+    setTimeout(() => (button.textContent = label), 2000);
+  });
+
+  document.addEventListener("keydown", ({ key }) => {
+    if (key !== "Escape") return;
+    for (const menu of openMenus()) {
+      menu.open = false;
+      menu.querySelector("summary").focus();
+    }
+  });
+
+  document.addEventListener("submit", (event) => {
+    const question = event.target.dataset.confirm;
+    if (question && !confirm(question)) {
+      event.preventDefault();
+      event.stopImmediatePropagation();
+    }
+  }, true);
+
+  document.addEventListener("change", ({ target }) => {
+    if (target.matches("select, [type=checkbox], [type=radio]") && target.form?.matches("[data-auto-submit]")) {
+      target.form.requestSubmit();
+    }
+  });
+})();

@@ -1,0 +1,174 @@
+// Keeps a page current over its WebSocket, and says so when it cannot.
+//
+// A view puts `live_url` in its context. The server then pushes elements marked hx-swap-oob="outerMorph", which are
+// merged into those with the same id. Give an id to anything that holds a field, the focus or a scroll position.
+// An update leaves alone what the reader has typed, ticked, opened or closed.
+//
+//   data-follow     on a scrolling element: stay at its end while the reader is there
+//   data-in-place   on a link, a GET form or an ancestor: load the same page with another query, without reloading
+//   transom:updated is fired on the document after every update; transom.visit(url) is what data-in-place calls
+(() => {
+  const SILENCE_MS = 40_000; // The server sends a heartbeat every 15 s.
+  const GRACE_MS = 1_500; // A reconnection quicker than this is not worth an alarm.
+  const SIGNED_OUT = 4401;
+  const root = document.documentElement;
+  const title = document.title;
+  let heardAt = Date.now();
+  let staleTimer, retryTimer, visiting;
+  let followers = [];
+
+  htmx.config.ws = {
+    // The extension gives up on some close codes and pauses in background tabs, so reconnecting is done here.
+    reconnect: false,
+    pauseOnBackground: false,
+  };
+
+  function announce(state, label, notice) {
+    if (root.dataset.live === state) return;
+    root.dataset.live = state;
+    document.getElementById("live-status").textContent = label;
+    Object.assign(document.getElementById("stale-notice"), { hidden: !notice, textContent: notice ?? "" });
+    showTitle();
+  }
+
+  function showTitle() {
+    const waiting = Number(document.getElementById("inbox-count")?.textContent);
+    const stale = ["stale", "ended"].includes(root.dataset.live);
+    document.title = `${waiting ? `(${waiting}) ` : ""}${stale ? "Not live · " : ""}${title}`;
+  }
+
+  function goStale() {
+    const since = new Date(heardAt).toLocaleTimeString();
+    announce("stale", "Not live", `Not live. This is how things stood at ${since}. Reconnecting…`);
+  }
+
+  function connect(url) {
+    const old = document.getElementById("live");
+    if (!old) return;
+    clearTimeout(retryTimer);
+    const fresh = Object.assign(document.createElement("div"), { id: "live", hidden: true });
+    fresh.setAttribute("hx-ws:connect", url ?? old.getAttribute("hx-ws:connect"));
+    fresh.setAttribute("hx-swap", "none");
+    old.replaceWith(fresh);
+    old._htmx?.ws?.connection?.socket?.close();
+    htmx.process(fresh);
+    expectWithin(SILENCE_MS);
+  }
+
+  function expectWithin(delay) {
+    clearTimeout(retryTimer);
+    retryTimer = setTimeout(() => {
+      goStale();
+      connect();
+    }, delay);
+  }
+
+  let failures = 0;
+  document.addEventListener("htmx:ws:close", ({ detail }) => {
+    if (detail.reason !== "closed") return;
+    clearTimeout(retryTimer);
+    if (detail.code === SIGNED_OUT) {
+      announce("ended", "Signed out", "Not live: you were signed out, or lost access. Reload the page to sign in.");
+      return;
+    }
+    staleTimer ??= setTimeout(goStale, GRACE_MS);
+    retryTimer = setTimeout(connect, Math.min(5_000, 250 * 2 ** failures++) * (0.75 + Math.random() / 2));
+  });
+
+  // An open socket proves nothing: the page is live once the server has spoken.
+  document.addEventListener("htmx:ws:after:message:incoming", () => {
+    heardAt = Date.now();
+    failures = 0;
+    staleTimer = clearTimeout(staleTimer);
+    announce("live", "Live");
+    expectWithin(SILENCE_MS);
+  });
+  if (document.getElementById("live")) expectWithin(SILENCE_MS);
+  addEventListener("online", () => connect());
+  addEventListener("offline", () => document.getElementById("live") && goStale());
+  addEventListener("pageshow", (event) => event.persisted && connect());
+
+  function edited(field) {
+    if (field instanceof HTMLSelectElement) return field === document.activeElement || "edited" in field.dataset;
+    if (field.type === "checkbox" || field.type === "radio") return field.checked !== field.defaultChecked;
+    return field.type !== "hidden" && field.value !== field.defaultValue;
+  }
+
+  htmx.registerExtension("undisturbed", {
+    htmx_before_morph_node(old, { newNode }) {
+      if (old instanceof HTMLDetailsElement || old instanceof HTMLDialogElement) newNode.toggleAttribute("open", old.open);
+      return !(old.matches("input, textarea, select") && edited(old));
+    },
+    htmx_config_request(_, { ctx }) {
+      ctx.request.headers["X-CSRFToken"] = document.querySelector('meta[name="csrf-token"]').content;
+    },
+  });
+  document.addEventListener("change", ({ target }) => {
+    if (target instanceof HTMLSelectElement && !target.closest("[data-in-place]")) target.dataset.edited = "";
+  });
+
+  const atEnd = (element) => element.scrollHeight - element.scrollTop - element.clientHeight < 8;
+  const following = () => [...document.querySelectorAll("[data-follow]")];
+  const toEnd = (element) => (element.scrollTop = element.scrollHeight);
+  document.addEventListener("htmx:before:swap", () => (followers = following().filter(atEnd)));
+  document.addEventListener("htmx:finally:swap", () => {
+    followers.filter((element) => "follow" in element.dataset).forEach(toEnd);
+    showTitle();
+    document.dispatchEvent(new CustomEvent("transom:updated"));
+  });
+  following().forEach(toEnd);
+  showTitle();
+
+  async function visit(url, { history: entry = "push" } = {}) {
+    visiting?.abort();
+    const { signal } = (visiting = new AbortController());
+    let page;
+    try {
+      const response = await fetch(url, { signal });
+      if (!response.ok || response.redirected) return location.assign(url);
+      page = new DOMParser().parseFromString(await response.text(), "text/html");
+    } catch {
+      if (!signal.aborted) location.assign(url);
+      return;
+    }
+    if (entry) history[`${entry}State`](null, "", url);
+    shown = location.search;
+    connect(page.getElementById("live")?.getAttribute("hx-ws:connect"));
+    const target = document.getElementById("main");
+    await htmx.swap({ sourceElement: target, target, swap: "innerMorph", text: page.getElementById("main").innerHTML });
+    document.dispatchEvent(new CustomEvent("transom:visited"));
+  }
+
+  let shown = location.search;
+  addEventListener("popstate", () => {
+    if (location.search === shown) return;
+    for (const form of document.querySelectorAll("form[data-in-place]")) form.reset();
+    visit(location.href, { history: null });
+  });
+
+  document.addEventListener("click", (event) => {
+    const link = event.target.closest("a[href]");
+    if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+    if (!link?.closest("[data-in-place]") || link.getAttribute("href").startsWith("#")) return;
+    const url = new URL(link.getAttribute("href"), location.href);
+    if (url.origin !== location.origin || url.pathname !== location.pathname) return;
+    event.preventDefault();
+    visit(url);
+  });
+
+  document.addEventListener("submit", (event) => {
+    const form = event.target;
+    if (form.method === "post") {
+      // Pushed fragments are shared between viewers, so their forms carry no token.
+      if (form.elements.csrfmiddlewaretoken || new URL(form.getAttribute("action") ?? "", location.href).origin !== location.origin) return;
+      const value = document.querySelector('meta[name="csrf-token"]').content;
+      form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "csrfmiddlewaretoken", value }));
+    } else if (form.matches("[data-in-place]")) {
+      event.preventDefault();
+      const fields = [...new FormData(form, event.submitter)].filter(([, value]) => value !== "");
+      visit(`${location.pathname}?${new URLSearchParams(fields)}`.replace(/\?$/, ""));
+    }
+  }, true);
+
+  window.transom = { visit };
+})();
