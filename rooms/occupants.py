@@ -1,0 +1,136 @@
+"""Who is shown in each room of the floor plan, in what order, and the one line that says what each is doing."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from rooms.durations import roughly
+from rooms.scene import PROBLEMS, URGENCY, Agent, Handoff, Scene, Tone, worst
+
+FOLD_PAST = 8
+_DEEPEST = 3
+
+
+@dataclass(slots=True)
+class Occupant:
+    name: str
+    tone: Tone
+    line: str
+    depth: int = 0
+    lead: str | None = None
+    """The agent in this room that it works for."""
+    on_path: bool = False
+    folded: int = 0
+    """How many agents this entry stands for, when it is not one agent's seat."""
+
+
+@dataclass(slots=True)
+class Occupancy:
+    occupants: list[Occupant] = field(default_factory=list)
+    tone: Tone = Tone.DONE
+    progress: str = ""
+    progress_tone: Tone = Tone.DONE
+
+
+def occupancies(scene: Scene) -> dict[str, Occupancy]:
+    """Every room with all its agents, each worker after the agent that it works for."""
+    received: defaultdict[str, list[Handoff]] = defaultdict(list)
+    sent: defaultdict[str, list[Handoff]] = defaultdict(list)
+    fan_out: defaultdict[str, list[Handoff]] = defaultdict(list)
+    for handoff in scene.handoffs:
+        received[handoff.target].append(handoff)
+        sent[handoff.source].append(handoff)
+        if handoff.parent is not None and handoff.source_room == handoff.target_room and not handoff.handled:
+            fan_out[handoff.target_room].append(handoff)
+
+    members: defaultdict[str, dict[str, Occupant]] = defaultdict(dict)
+    for name, agent in scene.agents.items():
+        inbound = received[name]
+        occupant = Occupant(name, *_activity(agent, inbound, sent[name], scene.now))
+        occupant.on_path = any(each.on_path for each in inbound)
+        if inbound and inbound[0].parent is not None and inbound[0].source_room == agent.room:
+            occupant.lead = inbound[0].source
+        members[agent.room][name] = occupant
+
+    rooms = {}
+    for room in scene.rooms():
+        occupancy = rooms[room] = Occupancy(
+            _as_tree(members[room]), worst(each.tone for each in members[room].values())
+        )
+        if children := fan_out[room]:
+            done = sum(each.tone is Tone.DONE for each in children)
+            occupancy.progress = f"{done:,} of {len(children):,} done"
+            occupancy.progress_tone = worst(each.tone for each in children if each.tone in PROBLEMS)
+    return rooms
+
+
+def fold(occupants: list[Occupant], limit: int) -> list[Occupant]:
+    """At most `limit` seats and one entry for the rest. Past eight workers, only the unhealthy keep a seat."""
+    if len(occupants) <= min(limit, FOLD_PAST + 1):
+        return occupants
+    leads = {each.lead for each in occupants}
+
+    def rank(each: Occupant) -> tuple[bool, int, bool]:
+        return each is occupants[0], URGENCY[each.tone] if each.tone in PROBLEMS else 0, each.name in leads
+
+    pressing = sum(each.tone in PROBLEMS for each in occupants[1:])
+    kept = {each.name for each in sorted(occupants, key=rank, reverse=True)[: min(limit, max(pressing + 1, 4))]}
+    rest = [each for each in occupants if each.name not in kept]
+    counts = {
+        "with problems": sum(each.tone in PROBLEMS for each in rest),
+        "working": sum(each.tone is Tone.WORKING for each in rest),
+        "waiting": sum(each.tone is Tone.WAITING for each in rest),
+        "done": sum(each.tone is Tone.DONE for each in rest),
+    }
+    line = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+    depth = min(min(each.depth for each in rest), 1)
+    others = Occupant(f"{len(rest):,} more", worst(each.tone for each in rest), line, depth, folded=len(rest))
+    others.lead = occupants[0].name if depth else None
+    others.on_path = any(each.on_path for each in rest)
+    return [*(each for each in occupants if each.name in kept), others]
+
+
+def _as_tree(members: dict[str, Occupant]) -> list[Occupant]:
+    workers: defaultdict[str | None, list[Occupant]] = defaultdict(list)
+    for each in members.values():
+        workers[each.lead].append(each)
+    ordered: dict[str, Occupant] = {}
+    # Agents that work for each other in a circle have no root, so any that is left over starts a tree.
+    for root in [*workers[None], *members.values()]:
+        if root.name in ordered:
+            continue
+        root.lead = None
+        stack = [(root, 0)]
+        while stack:
+            each, depth = stack.pop()
+            if each.name not in ordered:
+                ordered[each.name], each.depth = each, min(depth, _DEEPEST)
+                stack += [(worker, depth + 1) for worker in reversed(workers[each.name])]
+    return list(ordered.values())
+
+
+def _activity(agent: Agent, received: list[Handoff], sent: list[Handoff], now: float) -> tuple[Tone, str]:
+    if agent.asking is not None:
+        return Tone.APPROVAL, "Needs your approval"
+    # The newest of the most pressing.
+    handoff = max(reversed(received), key=lambda each: URGENCY[each.open_tone], default=None)
+    tone = handoff.open_tone if handoff else Tone.DONE
+    if handoff and tone is Tone.UNACKNOWLEDGED:
+        return tone, f"Silent for {roughly(max(now - handoff.sent, 0))}"
+    if handoff and tone is Tone.FAILED:
+        return tone, f"{handoff.word.capitalize()}: {handoff.note}"
+    if tone is Tone.APPROVAL:
+        return tone, "Needs your approval"
+    if tone is Tone.TAINTED:
+        return tone, "Built on a bad result"
+    if tone is Tone.WAITING:
+        return tone, "Yet to acknowledge"
+    waiting_on = sum(each.ended is None for each in sent)
+    if waiting_on and (handoff is None or handoff.status == "waiting_on_children" or tone is Tone.DONE):
+        return Tone.WAITING, f"Waiting on {waiting_on:,} packet{'s' * (waiting_on != 1)}"
+    if handoff and tone is Tone.WORKING:
+        return tone, handoff.objective or "Working"
+    if handoff:
+        return tone, handoff.note if handoff.note and not handoff.codes else handoff.word.capitalize()
+    if sent:
+        return Tone.DONE, f"Sent {len(sent):,} packet{'s' * (len(sent) != 1)}"
+    return Tone.WAITING, agent.role or "No handoffs yet"

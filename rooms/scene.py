@@ -1,0 +1,93 @@
+"""A run as the pictures need it: small, plain, and with no payloads. Times are seconds since the run began."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+
+
+class Tone(StrEnum):
+    """What a colour and a shape stand for, from the quietest to the most pressing. `is-<tone>` is its CSS class."""
+
+    DONE = "done"
+    WAITING = "waiting"
+    WORKING = "working"
+    TAINTED = "tainted"
+    APPROVAL = "approval"
+    UNACKNOWLEDGED = "unacknowledged"
+    FAILED = "failed"
+
+
+URGENCY = {tone: rank for rank, tone in enumerate(Tone)}
+PROBLEMS = frozenset({Tone.TAINTED, Tone.APPROVAL, Tone.UNACKNOWLEDGED, Tone.FAILED})
+
+
+def worst(tones: Iterable[Tone]) -> Tone:
+    return max(tones, key=URGENCY.__getitem__, default=Tone.DONE)
+
+
+@dataclass(slots=True, eq=False)
+class Handoff:
+    id: str
+    source: str
+    target: str
+    source_room: str
+    target_room: str
+    sent: float
+    acknowledged: float | None = None
+    ended: float | None = None
+    """When it stopped being anyone's concern. None while it is open."""
+    deadlines: tuple[float, ...] = ()
+    parent: str | None = None
+    objective: str = ""
+    delivery: str = "awaiting"
+    status: str = "pending"
+    verdict: str | None = None
+    tone: Tone = Tone.WAITING
+    word: str = "sent"
+    """Its state in a word or two, which always goes with the tone."""
+    note: str = ""
+    """What is wrong with it, or else what came of it."""
+    codes: tuple[str, ...] = ()
+    handled: bool = False
+    on_path: bool = False
+    """Whether it is the first break, or was tainted by it."""
+
+    @property
+    def open_tone(self) -> Tone:
+        """Its tone in a summary, where a break that was retried or discarded no longer counts."""
+        return Tone.DONE if self.handled and self.tone in PROBLEMS else self.tone
+
+
+@dataclass(slots=True)
+class Agent:
+    name: str
+    room: str
+    role: str = ""
+    asking: str | None = None
+    """The question of its open escalation."""
+
+
+@dataclass(slots=True)
+class Scene:
+    handoffs: list[Handoff]
+    agents: dict[str, Agent]
+    now: float
+    """The right-hand end of the timeline: the present while the run is live, else its last event."""
+    live: bool = False
+    """Whether `now` is the present, so that ages go on counting."""
+    began: datetime = datetime.fromtimestamp(0, UTC)
+    first_break: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    """The names that people gave to rooms."""
+
+    def label(self, room: str) -> str:
+        return self.labels.get(room, room)
+
+    def moment(self, seconds: float) -> datetime:
+        return self.began + timedelta(seconds=seconds)
+
+    def rooms(self) -> list[str]:
+        """In the order that work reached them, and then those that it has not."""
+        reached = [room for each in self.handoffs for room in (each.source_room, each.target_room)]
+        return list(dict.fromkeys([*reached, *(agent.room for agent in self.agents.values())]))
