@@ -1,0 +1,175 @@
+"""The one way into the log: drop duplicates, refuse conflicts, settle races, run the gate, stamp, append and apply."""
+
+import msgspec
+
+from handoffs.protocol import gate, ledger
+from handoffs.protocol.books import Books
+from handoffs.protocol.contracts import split_ref
+from handoffs.protocol.events import OURS, RESERVED, TRANSOM, Event, Sender, own_event
+from handoffs.protocol.packets import Packet, Ruling
+from handoffs.protocol.refusals import Refused
+from handoffs.protocol.steps import read_step
+from handoffs.protocol.values import Json, same
+
+_ASKED = ("question", "proposal")
+
+
+def admit(books: Books, event: Event, sender: Sender, now: int, default_run: str | None = None) -> bool:
+    """True if the event was stored, False if it is a duplicate. Raises Refused, having changed nothing."""
+    if stored := books.event_named(event.id):
+        if not event.repeats(stored):
+            raise Refused("event_id_conflict", f"The eventId {event.id} was already used for an event with other content")
+        return False
+    packet = books.packet(event.packet_id) if event.packet_id else None
+    if sender.origin == "sender":
+        _check_sender(books, event, sender, packet)
+    event.run_id = _find_run(books, event, packet, default_run)
+    if is_restated(books, event, packet):
+        return False
+    if packet and packet.terms and event.type in ("packet.assigned", "packet.acknowledged"):
+        _check_route(books, packet, event)
+
+    if packet and packet.run_id != event.run_id:
+        ledger.move(books, packet, event.run_id)
+    ruling = None
+    if event.type == "packet.created":
+        ruling = gate.rule_on(books, event)
+        event.stamps = event.stamps | {"gate": msgspec.to_builtins(ruling)}
+    elif packet and packet.has_claims:
+        _race_for_claims(books, packet, event)
+    event.received, event.origin, event.sent_by, event.sender_id = now, sender.origin, sender.name, sender.id
+    record(books, event)
+
+    if ruling and ruling.action != "allow":
+        _announce(books, event, ruling, now)
+    if (ruling or packet) and event.packet_id and (packet := books.packet(event.packet_id)) and packet.was_held:
+        _withdraw_if_ended(books, packet, now)
+    return True
+
+
+def record(books: Books, event: Event) -> None:
+    books.last_seq = event.seq = books.last_seq + 1
+    books.append(event)
+    ledger.apply(books, event)
+
+
+def _check_sender(books: Books, event: Event, sender: Sender, packet: Packet | None) -> None:
+    details = event.details
+    if event.type in RESERVED and not (event.basis and event.type == "packet.overdue"):
+        raise Refused("reserved_event", f"Only Transom writes {event.type}")
+    on_escalation = event.type in ("escalation.raised", "escalation.withdrawn")
+    if on_escalation and details["escalationId"].startswith(OURS):
+        raise Refused("reserved_event", f"{details['escalationId']} is Transom's: to withdraw it, cancel its packet")
+    for field in ("eventId", "packetId", "runId"):
+        if event.content.get(field, "").startswith(OURS):
+            raise Refused("invalid_event", f'{event.type}: {field} cannot start with "{OURS}", which marks Transom\'s ids')
+    if sender.agent is None:
+        return
+    speakers = [event.actor, details["source"] if event.type == "packet.created" else None]
+    if event.actor is None and event.packet_id and event.type != "packet.created":
+        # It would count as its target's, and the target of a packet not seen yet could be anyone.
+        speakers.append(books.state(packet).target if packet and packet.terms else "the packet's target")
+    if event.type == "escalation.withdrawn" and (escalation := books.escalation(details["escalationId"])):
+        speakers.append(escalation.asker)
+    if other := next((name for name in speakers if name not in (None, sender.agent)), None):
+        raise Refused("wrong_agent", f"This token speaks only as {sender.agent}, and the event is from {other}")
+
+
+def _find_run(books: Books, event: Event, packet: Packet | None, default_run: str | None) -> str:
+    named = event.named_run
+    if packet and not packet.filed:
+        if named not in (None, packet.run_id):
+            raise Refused("packet_id_conflict", f"The packet {packet.id} is in the run {packet.run_id}, not in {named}")
+        return packet.run_id
+    if named:
+        return named
+    if event.type == "packet.created" and (parent := books.packet(event.details.get("parentPacketId", ""))):
+        return parent.run_id
+    if packet and not (event.type == "packet.created" and (default_run or event.task_id)):
+        return packet.run_id
+    if event.type == "escalation.withdrawn" and (escalation := books.escalation(event.details["escalationId"])):
+        return escalation.run_id
+    if run_id := default_run or event.task_id:
+        return run_id
+    raise Refused("invalid_event", f"{event.type} needs runId or taskId, or the packetId of a packet already sent")
+
+
+def is_restated(books: Books, event: Event, packet: Packet | None) -> bool:
+    """Whether it creates a packet or asks a question that is already there. Raises Refused if it does so differently."""
+    if event.type == "packet.created" and packet and packet.terms:
+        if not same(_without_run(event.details), _without_run(books.event(packet.terms.seq).details)):
+            raise Refused("packet_id_conflict", f"The packet {packet.id} was already created with other details")
+        return True
+    if event.type == "escalation.raised":
+        escalation = books.escalation(event.details["escalationId"])
+        if escalation and escalation.raised_seq is not None:
+            asked = books.event(escalation.raised_seq).details
+            if (escalation.run_id, escalation.packet_id) != (event.run_id, event.packet_id) or not all(
+                same(asked.get(field), event.details.get(field)) for field in _ASKED
+            ):
+                message = f"{escalation.id} was already raised with another run, packet, question or proposal"
+                raise Refused("escalation_id_conflict", message)
+            return True
+    return False
+
+
+def _without_run(details: Json) -> Json:
+    return {key: value for key, value in details.items() if key != "runId"}
+
+
+def _check_route(books: Books, packet: Packet, event: Event) -> None:
+    terms = packet.terms
+    assert terms is not None
+    agent = event.details.get("target") if event.type == "packet.assigned" else event.actor
+    if not books.routed_contracts():
+        return
+    agent = agent or books.state(packet).target or terms.target
+    passed = {split_ref(ref)[0] for ref in terms.ruling.contracts}
+    for contract in gate.on_route(books, packet.run_id, terms.source, agent):
+        # What applies was fixed on arrival, so a newer contract does not shut the packet's own target out.
+        # One that it would have met but for joining the room afterwards does.
+        if contract.name not in passed and (agent != terms.target or contract.since < terms.seq):
+            message = f"Packets from {terms.source} to {agent} must pass contract {contract.ref}, and {packet.id} did not"
+            raise Refused("route_not_gated", f"{message}. Send a new packet to {agent}.")
+
+
+def _race_for_claims(books: Books, packet: Packet, event: Event) -> None:
+    """A late acknowledgement takes back the key and the resources only if nobody else has them by now."""
+    terms, step = packet.terms, read_step(event)
+    if terms and step and step.kind in ("ack", "tool", "status", "end") and books.state(packet).delivery == "unacknowledged":
+        parent = books.packet(terms.parent_id) if terms.parent_id else None
+        duplicate_of, violations = gate.rivals(books, packet.id, terms.key, terms.owns, parent)
+        if violations and step.value not in ("cancelled", "pending", "assigned"):
+            lost = {"duplicateOf": duplicate_of, "violations": msgspec.to_builtins(violations)}
+            event.stamps = event.stamps | {"lostTo": lost}
+
+
+def _announce(books: Books, created: Event, ruling: Ruling, now: int) -> None:
+    packet = created.details
+    reasons = " ".join(each.message for each in ruling.violations[:5])
+    if ruling.action == "deny":
+        kind, details = "gate.deny", {"gateId": "transom", "gateReason": reasons}
+    else:
+        kind, details = "escalation.raised", _ask_about(books, packet, ruling)
+    actor = packet["source"] if ruling.action == "hold" else None
+    admit(books, own_event(kind, created.run_id, created.packet_id, details, actor), TRANSOM, now)
+
+
+def _ask_about(books: Books, packet: Json, ruling: Ruling) -> Json:
+    schemas = [each.body["payloadSchema"] for each in ledger.contracts_of(books, ruling) if "payloadSchema" in each.body]
+    details = {
+        "escalationId": ruling.escalation_id,
+        "question": packet.get("objective") or f"Let {packet['source']} hand this to {packet['target']}?",
+        "proposal": packet.get("payload"),
+        "allow": ["approve", "edit", "reject"],
+    }
+    # The first schema is shown, to build a form from. An edit is checked against them all.
+    return details | ({"proposalSchema": schemas[0]} if schemas else {})
+
+
+def _withdraw_if_ended(books: Books, packet: Packet, now: int) -> None:
+    assert packet.terms is not None
+    escalation = books.escalation(packet.terms.ruling.escalation_id or "")
+    if escalation and escalation.state == "open" and books.state(packet).delivery != "held":
+        details = {"escalationId": escalation.id}
+        admit(books, own_event("escalation.withdrawn", packet.run_id, packet.id, details), TRANSOM, now)

@@ -1,0 +1,176 @@
+"""The books: the log and the state derived from it, as one writer sees them.
+
+This class keeps everything in memory, which is all that a replay needs. The write path subclasses it, loading what an
+event touches from the database and saving what changed.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from handoffs.protocol import deadlines
+from handoffs.protocol.contracts import Contract, split_ref
+from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.events import Event
+from handoffs.protocol.findings import find
+from handoffs.protocol.fold import Fold
+from handoffs.protocol.packets import Packet, State
+from handoffs.protocol.runs import Presence, Run
+
+VAGUE_PHRASES = (
+    "look into this",
+    "look into it",
+    "do whatever is needed",
+    "do what is needed",
+    "handle this",
+    "handle it",
+    "take care of this",
+    "take care of it",
+    "deal with this",
+    "figure it out",
+    "fix it",
+    "do it",
+    "continue",
+    "help",
+)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A project's settings, as they stand when an event arrives."""
+
+    ack_timeout_ms: int = 60_000
+    vague_phrases: frozenset[str] = frozenset(VAGUE_PHRASES)
+
+
+@dataclass
+class Changes:
+    """What has changed since the books were last saved."""
+
+    events: list[Event] = field(default_factory=list)
+    packets: dict[str, Packet] = field(default_factory=dict)
+    runs: dict[str, Run] = field(default_factory=dict)
+    escalations: dict[str, Escalation] = field(default_factory=dict)
+    presences: dict[tuple[str, str], Presence] = field(default_factory=dict)
+    claims: dict[tuple[str, str], int | None] = field(default_factory=dict)
+    """(claim, packet) to the seq at which it was taken, or None if it was let go."""
+    states_before: dict[str, State] = field(default_factory=dict)
+
+
+class Books:
+    def __init__(self, contracts: Iterable[Contract] = (), policy: Policy | None = None, last_seq: int = 0) -> None:
+        self.policy = policy or Policy()
+        self.last_seq = last_seq
+        self.changes = Changes()
+        self.contracts = {contract.ref: contract for contract in contracts}
+        # None records that the database was asked and has no such thing.
+        self.packets: dict[str, Packet | None] = {}
+        self.runs: dict[str, Run] = {}
+        self.escalations: dict[str, Escalation | None] = {}
+        self.presences: dict[tuple[str, str], Presence | None] = {}
+        self.events_by_id: dict[str, Event | None] = {}
+        self.events_by_seq: dict[int, Event] = {}
+        self.claims: dict[str, dict[str, None]] = {}
+        self._events_by_packet: dict[str, list[Event]] = {}
+        self._unsettled: dict[str, Packet] = {}
+        self._held: dict[str, set[str]] = {}
+
+    def packet(self, packet_id: str) -> Packet | None:
+        return self.packets.get(packet_id)
+
+    def run(self, run_id: str) -> Run:
+        return self.runs.get(run_id) or self.runs.setdefault(run_id, Run(run_id))
+
+    def escalation(self, escalation_id: str) -> Escalation | None:
+        return self.escalations.get(escalation_id)
+
+    def presence(self, run_id: str, agent: str) -> Presence | None:
+        return self.presences.get((run_id, agent))
+
+    def event_named(self, event_id: str) -> Event | None:
+        return self.events_by_id.get(event_id)
+
+    def event(self, seq: int) -> Event:
+        return self.events_by_seq[seq]
+
+    def events_of(self, packet_id: str) -> list[Event]:
+        return self._events_by_packet.get(packet_id, [])
+
+    def unfinished(self, run_id: str) -> list[Packet]:
+        """At least those packets of the run whose state its finishing could change."""
+        return [packet for packet in self.packets.values() if packet and packet.run_id == run_id]
+
+    def holders(self, claim: str) -> dict[str, None]:
+        """The packets that hold a key or a resource, in the order in which they took it."""
+        return self.claims.setdefault(claim, {})
+
+    def contract(self, ref: str) -> Contract | None:
+        name, version = split_ref(ref)
+        versions = (each for each in self.contracts.values() if each.name == name and version in (None, each.version))
+        return max(versions, key=lambda each: each.version, default=None)
+
+    def routed_contracts(self) -> list[Contract]:
+        """The newest version of each contract, if it has a route."""
+        newest = (self.contract(name) for name in sorted({each.name for each in self.contracts.values()}))
+        return [each for each in newest if each and "route" in each.body]
+
+    def placement(self, agent: str) -> str | None:
+        """The room that a person put the agent in."""
+        return None
+
+    def append(self, event: Event) -> None:
+        self.events_by_id[event.id] = self.events_by_seq[event.seq] = event
+        self.changes.events.append(event)
+        if event.packet_id:
+            self._events_by_packet.setdefault(event.packet_id, []).append(event)
+
+    def refile(self, packet_id: str, run_id: str) -> None:
+        """Move a packet's events to another run."""
+        for event in self.events_of(packet_id):
+            event.run_id = run_id
+
+    def changed_run(self, run_id: str) -> Run:
+        run = self.changes.runs[run_id] = self.run(run_id)
+        return run
+
+    def changing(self, packet: Packet) -> None:
+        """Call before altering a packet. Its state is worked out again when next needed, not once for every event."""
+        if packet.id not in self._unsettled:
+            self._unsettled[packet.id] = self.changes.packets[packet.id] = self.packets[packet.id] = packet
+            self.changes.states_before.setdefault(packet.id, packet.state)
+            if packet.has_claims:
+                self._held[packet.id] = packet.claims_held()
+
+    def state(self, packet: Packet) -> State:
+        if self._unsettled.pop(packet.id, None):
+            run = self.changed_run(packet.run_id)
+            fold = Fold(packet, deadlines.is_closed(packet, run.finish))
+            fold.state.findings = find(fold)
+            if running := deadlines.running_deadline(packet, fold.state):
+                fold.state.due = running[1]
+            run.tally(packet.state, -1)
+            run.tally(fold.state, +1)
+            packet.state = fold.state
+            if packet.has_claims or packet.id in self._held:
+                self._reclaim(packet)
+        return packet.state
+
+    def settle(self) -> None:
+        for packet in list(self._unsettled.values()):
+            self.state(packet)
+
+    def lineage(self, packet: Packet | None) -> Iterator[Packet]:
+        """The packet and then its ancestors within its run."""
+        seen, run_id = set(), packet.run_id if packet else None
+        while packet and packet.run_id == run_id and packet.id not in seen:
+            seen.add(packet.id)
+            yield packet
+            packet = self.packet(packet.parent_id) if packet.parent_id else None
+
+    def _reclaim(self, packet: Packet) -> None:
+        before, after = self._held.pop(packet.id, set()), packet.claims_held()
+        for claim in before - after:
+            self.holders(claim).pop(packet.id, None)
+            self.changes.claims[claim, packet.id] = None
+        for claim in after - before:
+            self.holders(claim)[packet.id] = None
+            self.changes.claims[claim, packet.id] = self.last_seq

@@ -1,0 +1,172 @@
+"""An event: read from what a sender wrote, stamped by Transom, and kept in the log."""
+
+import json
+import uuid
+from typing import Any, Literal
+
+from msgspec import Struct
+from pydantic import ValidationError
+
+from handoffs.protocol import moments, shapes
+from handoffs.protocol.fields import explain
+from handoffs.protocol.refusals import Limits, Refused
+from handoffs.protocol.values import Json, depth, dump, fingerprint, same
+
+OURS = "transom:"
+RESERVED = frozenset({"packet.overdue", "escalation.decided", "escalation.expired", "escalation.collected"})
+STAMPS = frozenset({"seq", "receivedAt", "origin", "sentBy", "senderId", "inferred", "restoredAt", "gate", "lostTo"})
+"""Fields that only Transom writes. Whatever a sender puts there is dropped."""
+
+Origin = Literal["sender", "transom", "person"]
+
+
+class Sender(Struct, frozen=True):
+    name: str
+    id: str
+    """Tells two tokens of one name apart."""
+    origin: Origin = "sender"
+    agent: str | None = None
+    """The only agent that this sender may speak as."""
+
+
+TRANSOM = Sender("transom", "transom", "transom")
+
+
+class Event(Struct):
+    content: Json
+    """What was said, in its canonical spelling."""
+    text: str
+    """`content` as JSON."""
+    id: str
+    type: str
+    packet_id: str | None
+    actor: str | None
+    details: Json
+    named_run: str | None
+    stated_at: int | None
+    run_id: str = ""
+    seq: int = 0
+    received: int = 0
+    origin: Origin = "sender"
+    sent_by: str = ""
+    sender_id: str = ""
+    basis: str | None = None
+    """Set on an event that an adapter inferred from records, which more records may replace."""
+    stamps: Json = {}
+    """What Transom settled on arrival and could not work out again later: the gate's ruling and lost races."""
+
+    @property
+    def at(self) -> int:
+        return self.received if self.stated_at is None else self.stated_at
+
+    @property
+    def task_id(self) -> str | None:
+        task: str | None = self.content.get("taskId")
+        return task or (self.details.get("taskId") if self.type == "packet.created" else None)
+
+    @property
+    def inferred(self) -> bool:
+        return bool(self.stamps.get("inferred"))
+
+    def view(self) -> Json:
+        """The event as the API and an export show it."""
+        return {
+            **self.content,
+            "eventId": self.id,
+            "runId": self.run_id,
+            "timestamp": moments.iso(self.at),
+            "details": self.details,
+            "seq": self.seq,
+            "receivedAt": moments.iso(self.received),
+            "origin": self.origin,
+            "sentBy": self.sent_by,
+            "senderId": self.sender_id,
+            **self.stamps,
+        }
+
+    def repeats(self, stored: "Event") -> bool:
+        """Whether this says what the stored event says. The run and the time may have been filled in for either."""
+        return (
+            self.named_run in (None, stored.run_id)
+            and self.stated_at in (None, stored.at)
+            and same(_said(self), _said(stored))
+        )
+
+
+def _said(event: Event) -> Json:
+    return {key: value for key, value in event.content.items() if key not in ("eventId", "runId", "timestamp")}
+
+
+def read_event(item: Any, limits: Limits) -> Event:
+    """Check an item and bring it into its canonical spelling."""
+    if not isinstance(item, dict):
+        raise Refused("invalid_event", "An event must be a JSON object")
+    try:
+        content = shapes.ENVELOPE.validate_python(item)
+    except ValidationError as error:
+        raise Refused("invalid_event", explain(error, "An event")) from None
+    kind = content["event"]
+    try:
+        details = content["details"] = shapes.DETAILS.get(kind, shapes.UNKNOWN).validate_python(
+            content.get("details", {})
+        )
+    except ValidationError as error:
+        raise Refused("invalid_event", explain(error, kind, "details")) from None
+    for stamp in STAMPS.intersection(content):
+        del content[stamp]
+    _complete(kind, content, details)
+
+    stated_at = None
+    if "timestamp" in content:
+        try:
+            stated_at = moments.parse(content["timestamp"])
+        except ValueError as error:
+            raise Refused("invalid_event", f"{kind}: timestamp {error}") from None
+
+    text = _within(content, limits)
+    event_id = content.get("eventId")
+    if event_id is None:
+        event_id = OURS + (uuid.uuid4().hex if stated_at is None else fingerprint(content | {"timestamp": stated_at}))
+    return from_content(content, text, event_id, stated_at)
+
+
+def from_content(content: Json, text: str, event_id: str, stated_at: int | None) -> Event:
+    details = content["details"]
+    named_run = content.get("runId") or details.get("runId")
+    packet_id, actor = content.get("packetId"), content.get("actor")
+    return Event(content, text, event_id, content["event"], packet_id, actor, details, named_run, stated_at)
+
+
+def own_event(kind: str, run_id: str, packet_id: str | None, details: Json, actor: str | None = None) -> Event:
+    """An event for what Transom decided from its clock or heard from a person."""
+    content = {"event": kind, "runId": run_id, "packetId": packet_id, "actor": actor, "details": details}
+    content = {key: value for key, value in content.items() if value is not None}
+    return from_content(content, dump(content), OURS + uuid.uuid4().hex, None)
+
+
+def _complete(kind: str, content: Json, details: Json) -> None:
+    if "packetId" not in content and kind.startswith(("packet.", "gate.", "verification.")):
+        raise Refused("invalid_event", f"{kind} needs packetId")
+    if kind == "agent.joined" and "actor" not in content:
+        raise Refused("invalid_event", "agent.joined needs actor, the agent that joined")
+    if kind == "packet.created" and "source" not in details:
+        if "actor" not in content:
+            raise Refused("invalid_event", "packet.created needs details.source or actor")
+        details["source"] = content["actor"]
+
+
+def _within(content: Json, limits: Limits) -> str:
+    try:
+        text = dump(content)
+    except RecursionError:
+        raise limits.exceeded("nesting") from None
+    if text.count("{") + text.count("[") > limits.nesting and depth(content) > limits.nesting:
+        raise limits.exceeded("nesting")
+    if len(text) > limits.item_bytes and size(content) > limits.item_bytes:
+        raise limits.exceeded("item_bytes")
+    return text
+
+
+def size(value: Any) -> int:
+    """The bytes of a value in UTF-8. Our own text escapes all but ASCII, which must not count against the sender."""
+    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace"))

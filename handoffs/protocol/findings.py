@@ -1,0 +1,219 @@
+"""Findings that follow from one packet alone. Those that need the rest of its run are in `lineage`."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from handoffs.protocol.fold import Fold
+from handoffs.protocol.moments import MILLISECOND, spell
+from handoffs.protocol.packets import FINAL, Finding, Severity, Side, Terms
+
+KINDS: dict[str, tuple[Severity, Side]] = {
+    "contract_breach": ("error", "handoff"),
+    "checksum_mismatch": ("error", "handoff"),
+    "authority_escalation": ("error", "handoff"),
+    "duplicate_work": ("error", "handoff"),
+    "split_ownership": ("error", "handoff"),
+    "rejected": ("error", "handoff"),
+    "unacknowledged": ("error", "handoff"),
+    "scope_violation": ("error", "task"),
+    "illegal_transition": ("error", "task"),
+    "failed": ("error", "task"),
+    "blocked": ("error", "task"),
+    "verification_failed": ("error", "task"),
+    "contradiction": ("error", "task"),
+    "stalled": ("error", "task"),
+    "tainted": ("error", "upstream"),
+    "late_ack": ("warning", "handoff"),
+    "incomplete_trace": ("warning", "handoff"),
+    "stale_reference": ("warning", "handoff"),
+    "handoff_loop": ("warning", "handoff"),
+    "context_diluted": ("warning", "handoff"),
+    "underspecified": ("warning", "handoff"),
+    "acted_before_ack": ("warning", "task"),
+    "budget_exceeded": ("warning", "task"),
+}
+"""Every finding's severity and side, the most telling first."""
+
+_RANK = {code: rank for rank, code in enumerate(KINDS)}
+Rule = Callable[[Fold], Iterator[str]]
+_RULES: list[Rule] = []
+
+
+def rule(function: Rule) -> Rule:
+    """Register a rule. Its name is its code, and it yields one message for each thing that is wrong."""
+    _RULES.append(function)
+    return function
+
+
+def finding(code: str, message: str, path: str | None = None) -> Finding:
+    return Finding(code, *KINDS[code], message if message.endswith((".", "?", "!", "…")) else f"{message}.", path)
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(dict.fromkeys(findings), key=lambda each: (each.severity != "error", _RANK[each.code]))
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    shown = sorted(names)
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "") or "none"
+
+
+def find(fold: Fold) -> list[Finding]:
+    packet, verdict = fold.packet, fold.state.verdict
+    found = [finding(each.code, each.message) for each in packet.lost_to]
+    if fold.terms and fold.terms.ruling.violations:
+        approved = packet.release is not None and packet.release.state == "approved"
+        severity: Severity = "warning" if approved else "error"
+        found += [Finding(each.code, severity, "handoff", each.message, each.path) for each in fold.terms.ruling.violations]
+    if verdict and verdict.verdict in ("FAIL", "INCONCLUSIVE"):
+        said = verdict.notes if verdict.by == "transom" else f"{verdict.by} judged it {verdict.verdict}: {verdict.notes}"
+        found.append(finding("verification_failed", said.removesuffix(": "), verdict.path))
+    for each in _RULES:
+        for message in each(fold):
+            found.append(finding(each.__name__, message))
+    return ranked(found) if found else found
+
+
+def beyond_parent(child: Terms, parent: Terms) -> Iterator[str]:
+    """`authority_escalation` against a parent, which the gate reports if the parent is known by then."""
+    if parent.delegable_tools is not None:
+        extra = {*(child.tools or ()), *(child.delegable_tools or ())} - set(parent.delegable_tools)
+        if extra:
+            allowed = listed(parent.delegable_tools)
+            yield f"It grants {listed(extra)}, which its parent {child.parent_id} may not delegate (only: {allowed})."
+
+
+def tools_outside(used: list[str], allowed: list[str], whose: str) -> Iterator[str]:
+    if extra := set(used) - set(allowed):
+        yield f"It called {listed(extra)}, outside {whose} ({listed(allowed)})"
+
+
+@rule
+def rejected(fold: Fold) -> Iterator[str]:
+    if fold.state.delivery == "rejected":
+        yield fold.state.rejection
+
+
+@rule
+def unacknowledged(fold: Fold) -> Iterator[str]:
+    if fold.state.delivery == "unacknowledged":
+        who = fold.state.target or "The target"
+        if "ack" not in fold.packet.overdue:
+            yield f"{who} had not acknowledged it when the run finished"
+        elif fold.terms and fold.terms.ruling.ack_timeout_ms:
+            yield f"{who} did not acknowledge it within {_spell(fold.terms.ruling.ack_timeout_ms)}"
+        else:
+            yield f"{who} never took it up"
+
+
+@rule
+def late_ack(fold: Fold) -> Iterator[str]:
+    if fold.state.delivery == "acknowledged" and "ack" in fold.packet.overdue:
+        yield f"{fold.state.owner} acknowledged it only after its deadline had passed"
+
+
+@rule
+def incomplete_trace(fold: Fold) -> Iterator[str]:
+    if fold.terms is None:
+        yield f"There are events for {fold.packet.id} but no packet.created, so its sender and terms are unknown"
+
+
+@rule
+def underspecified(fold: Fold) -> Iterator[str]:
+    terms = fold.terms
+    if terms and not terms.inferred:
+        if not terms.objective:
+            yield "It has no objective"
+        elif terms.ruling.vague:
+            yield f'Its objective, "{terms.objective}", does not say what to do'
+        if not terms.says_done:
+            yield "It does not say what done means: give expectedOutput, acceptanceCriteria or outputSchema"
+
+
+@rule
+def stale_reference(fold: Fold) -> Iterator[str]:
+    if fold.terms and fold.terms.references:
+        for uri, seen in sorted({pair for step in fold.packet.steps for pair in step.stale}):
+            yield f"{uri} was at version {fold.terms.references[uri]} when sent, and at {seen} when read"
+
+
+@rule
+def checksum_mismatch(fold: Fold) -> Iterator[str]:
+    for seen in sorted({step.wrong_checksum for step in fold.packet.steps if step.wrong_checksum}):
+        yield f"The receiver's checksum ({seen}) is not that of the payload: it changed on the way"
+
+
+@rule
+def split_ownership(fold: Fold) -> Iterator[str]:
+    if len(fold.acknowledgements) > 1 and fold.state.delivery == "acknowledged":
+        owners = {(step.actor, step.value) for step in fold.acknowledgements}
+        # An acknowledgement with no claimId is not a second worker beside one that gave its own.
+        owners -= {(actor, None) for actor, claim in owners if claim}
+        if len(owners) > 1:
+            names = listed(f"{actor} ({claim})" if claim else str(actor) for actor, claim in owners)
+            yield f"More than one receiver acknowledged it: {names}"
+
+
+@rule
+def acted_before_ack(fold: Fold) -> Iterator[str]:
+    if fold.hasty and fold.terms and fold.terms.ack_required:
+        deed = f"called {fold.hasty.text or 'a tool'}" if fold.hasty.kind == "tool" else "returned a result"
+        yield f"{fold.hasty.actor or fold.state.target} {deed} without the acknowledgement that the packet requires"
+
+
+@rule
+def budget_exceeded(fold: Fold) -> Iterator[str]:
+    if fold.terms and fold.terms.budget:
+        used = {"toolCalls": fold.packet.tool_calls, **(fold.state.ending.usage if fold.state.ending else {})}
+        for name, most in fold.terms.budget.items():
+            if used.get(name, 0) > most:
+                yield f"budget.{name} is {most:,.10g}, and it used {used[name]:,.10g}"
+
+
+@rule
+def scope_violation(fold: Fold) -> Iterator[str]:
+    terms, used, verdict = fold.terms, fold.packet.tools_used, fold.state.verdict
+    if terms and used:
+        if terms.tools is not None:
+            yield from tools_outside(used, terms.tools, "its tools")
+        for ref, allowed in terms.contract_tools.items():
+            yield from tools_outside(used, allowed, f"the tools of contract {ref}")
+    if verdict and verdict.verdict == "VIOLATION":
+        yield f"{verdict.by} found a violation: {verdict.notes}".removesuffix(": ")
+
+
+@rule
+def stalled(fold: Fold) -> Iterator[str]:
+    state = fold.state
+    if state.delivery == "acknowledged" and state.status not in FINAL:
+        if fold.terms and "work" in fold.packet.overdue:
+            yield f"{state.owner} took it and had not finished after {_spell(fold.terms.timeout_ms)}"
+        elif state.closed:
+            yield f"{state.owner} took it and had not finished when the run did"
+
+
+@rule
+def illegal_transition(fold: Fold) -> Iterator[str]:
+    yield from fold.illegal
+
+
+@rule
+def failed(fold: Fold) -> Iterator[str]:
+    if fold.state.status == "failed":
+        yield _ended(fold, "failed")
+
+
+@rule
+def blocked(fold: Fold) -> Iterator[str]:
+    if fold.state.status == "blocked":
+        yield _ended(fold, "was blocked")
+
+
+def _ended(fold: Fold, how: str) -> str:
+    state = fold.state
+    ending = None if state.reason == "SCOPE_VIOLATION" and state.completed else state.ending
+    why = (ending and (ending.error or ending.summary)) or state.reason
+    return f"{state.owner or 'It'} {how}" + (f": {why}" if why else " and gave no reason")
+
+
+def _spell(milliseconds: float) -> str:
+    return spell(int(milliseconds * MILLISECOND))

@@ -1,0 +1,114 @@
+"""The gate: which contracts bind a packet that has just arrived, what it violates, and whether it may pass."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from handoffs.protocol.books import Books
+from handoffs.protocol.contracts import Contract
+from handoffs.protocol.events import OURS, Event
+from handoffs.protocol.findings import beyond_parent, listed
+from handoffs.protocol.packets import Packet, Ruling, Violation
+from handoffs.protocol.schemas import mismatch
+from handoffs.protocol.terms import is_empty, key_claim, read_terms, resource_claims, shortest
+from handoffs.protocol.values import Json, brief, checksum, clean, fingerprint
+
+
+def plain(phrase: str) -> str:
+    """A phrase without its capitals, its punctuation or a "please"."""
+    return " ".join(word for word in re.findall(r"\w+", phrase.casefold()) if word != "please")
+
+
+def rule_on(books: Books, created: Event) -> Ruling:
+    details = created.details
+    contracts = on_route(books, created.run_id, details["source"], details["target"])
+    violations = []
+    if "contract" in details:
+        if named := books.contract(clean(details["contract"])):
+            contracts = [named, *(each for each in contracts if each.ref != named.ref)]
+        else:
+            message = f"It names the contract {brief(details['contract'], 200)}, which does not exist."
+            violations.append(Violation("contract_breach", message, "contract"))
+    for contract in contracts:
+        violations += breaches(contract, details | ({"taskId": created.task_id} if created.task_id else {}))
+    if "checksum" in details and details["checksum"].lower() != checksum(details.get("payload")):
+        violations.append(Violation("checksum_mismatch", "Its checksum is not that of its payload.", "checksum"))
+
+    objective = details.get("objective", "")
+    timeouts = [body.get("ackTimeoutMs") for body in (details, *(each.body for each in contracts))]
+    ruling = Ruling(
+        contracts=[each.ref for each in contracts],
+        violations=violations,
+        duplicate_of=None,
+        ack_timeout_ms=shortest(timeouts, books.policy.ack_timeout_ms),
+        vague=len(objective) < 200 and plain(objective) in books.policy.vague_phrases,
+    )
+    parent = books.packet(details["parentPacketId"]) if "parentPacketId" in details else None
+    if parent and parent.run_id != created.run_id:
+        parent = None
+    if parent and parent.terms and parent.terms.delegable_tools is not None:
+        messages = beyond_parent(read_terms(created, ruling, []), parent.terms)
+        violations += [Violation("authority_escalation", message, "tools") for message in messages]
+    if "idempotencyKey" in details or "owns" in details:
+        assert created.packet_id is not None
+        ruling.duplicate_of, taken = rivals(books, created.packet_id, key_claim(details), resource_claims(details), parent)
+        violations += taken
+
+    if contracts:
+        modes = {each.body.get("onViolation") for each in contracts} if violations else set()
+        if "reject" in modes:
+            ruling.action = "deny"
+        elif "escalate" in modes or any(each.body.get("requireApproval") for each in contracts):
+            ruling.action, ruling.escalation_id = "hold", f"{OURS}gate-{fingerprint(created.packet_id)[:24]}"
+    return ruling
+
+
+def on_route(books: Books, run_id: str, source: str, target: str) -> list[Contract]:
+    routed = books.routed_contracts()
+    if not routed:
+        return []
+    sources, targets = _known_as(books, run_id, source), _known_as(books, run_id, target)
+    return [contract for contract in routed if contract.covers(sources, targets)]
+
+
+def breaches(contract: Contract, packet: Json) -> Iterator[Violation]:
+    """What a packet's fields alone violate in one contract."""
+    body = contract.body
+    if "payloadSchema" in body and (found := mismatch(body["payloadSchema"], packet.get("payload"), "payload")):
+        yield Violation("contract_breach", f"{found.message} (contract {contract.ref}).", found.path)
+    for path in body.get("require", ()):
+        if is_empty(_field(packet, path)):
+            yield Violation("contract_breach", f"{path} is missing or empty, and contract {contract.ref} requires it.", path)
+    if "tools" in body and (extra := {*packet.get("tools", ()), *packet.get("delegableTools", ())} - set(body["tools"])):
+        message = f"It grants {listed(extra)}, which contract {contract.ref} does not allow (only: {listed(body['tools'])})."
+        yield Violation("authority_escalation", clean(message), "tools")
+
+
+def rivals(
+    books: Books, packet_id: str, key: str | None, resources: dict[str, str], parent: Packet | None
+) -> tuple[str | None, list[Violation]]:
+    """Who else holds this key, and a violation for that and for each resource that another packet holds."""
+    violations = []
+    duplicate_of = next((holder for holder in books.holders(key) if holder != packet_id), None) if key else None
+    if duplicate_of:
+        violations.append(Violation("duplicate_work", f"{duplicate_of} already holds its idempotencyKey.", "idempotencyKey"))
+    family = None
+    for claim, resource in resources.items():
+        for holder in books.holders(claim):
+            family = family or {packet_id, *(each.id for each in books.lineage(parent))}
+            if holder not in family and not any(each.id == packet_id for each in books.lineage(books.packet(holder))):
+                violations.append(Violation("split_ownership", f"{holder} already owns {resource}.", "owns"))
+                break
+    return duplicate_of, violations
+
+
+def _known_as(books: Books, run_id: str, agent: str) -> set[str]:
+    presence = books.presence(run_id, agent)
+    return {agent, books.placement(agent) or agent, *(presence.rooms if presence else ())}
+
+
+def _field(packet: Json, path: str) -> Any:
+    value: Any = packet
+    for part in path.split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,280 @@
+"""Applying a stored event to the books. Nothing here refuses, decides or reads a clock, so the log can be replayed."""
+
+import msgspec
+
+from handoffs.protocol import moments
+from handoffs.protocol.books import Books
+from handoffs.protocol.contracts import Contract
+from handoffs.protocol.deadlines import Finish
+from handoffs.protocol.escalations import DECISIONS, STATE_AFTER, Escalation
+from handoffs.protocol.events import Event
+from handoffs.protocol.fold import PERSON
+from handoffs.protocol.packets import Packet, Release, Ruling, Step, Verdict, Violation
+from handoffs.protocol.runs import Presence, Run
+from handoffs.protocol.shapes import DETAILS
+from handoffs.protocol.steps import read_step, remember
+from handoffs.protocol.terms import read_terms, ruling_of, verify, versions
+from handoffs.protocol.values import brief, checksum, clean
+
+ON_PACKET = frozenset(
+    kind for kind in DETAILS if kind.startswith(("packet.", "gate.", "tool.", "verification.", "escalation.raised"))
+)
+"""The events that show a packet to exist."""
+
+RESTORE_GRACE = 30 * moments.SECOND
+"""No deadline fires this soon after an event was restored, as the answer may be further down the file."""
+
+
+def apply(books: Books, event: Event) -> None:
+    run = books.changed_run(event.run_id)
+    count(run, event)
+    if event.packet_id and event.type in ON_PACKET:
+        _on_packet(books, run, event, event.packet_id)
+    if event.type.startswith("escalation.") and event.type in DETAILS:
+        _on_escalation(books, run, event)
+    elif event.type in ("agent.joined", "message.posted") and event.actor:
+        note_presence(books, event, event.actor)
+    elif event.type == "run.started" and (run.named_at is None or event.at >= run.named_at):
+        run.named_at, run.name = event.at, brief(event.details.get("name", ""), 200)
+        run.tags = [brief(tag, 100) for tag in event.details.get("tags", ())[:100]]
+    elif event.type == "run.finished" and (run.finish is None or event.at >= run.finish.at):
+        run.finish, run.summary = Finish(event.at, event.seq), brief(event.details.get("summary", ""), 1000)
+        reopen_or_close(books, run)
+
+
+def count(run: Run, event: Event) -> None:
+    run.events += 1
+    run.messages += event.type == "message.posted"
+    run.last_seq, run.updated = max(run.last_seq, event.seq), max(run.updated, event.received)
+    if event.origin == "sender":
+        at = event.at
+        if run.started_at is None or at < run.started_at:
+            run.started_at = at
+        if run.last_at is None or at > run.last_at:
+            run.last_at = at
+
+
+def reopen_or_close(books: Books, run: Run) -> None:
+    for packet in books.unfinished(run.id):
+        books.changing(packet)
+        if packet.has_claims:
+            books.state(packet)
+
+
+def contracts_of(books: Books, ruling: Ruling) -> list[Contract]:
+    return [contract for ref in ruling.contracts if (contract := books.contract(ref))]
+
+
+def payload_of(books: Books, packet: Packet) -> object:
+    """The payload as it stands, which is a person's edit if there was one."""
+    if packet.release and packet.release.edited:
+        return books.event(packet.release.seq).details.get("proposal")
+    return books.event(packet.terms.seq).details.get("payload") if packet.terms else None
+
+
+def _on_packet(books: Books, run: Run, event: Event, packet_id: str) -> None:
+    packet = books.packet(packet_id)
+    known = packet is not None
+    if packet is None:
+        packet = Packet(packet_id, run.id, event.at, event.seq, filed=True)
+        run.packets += 1
+    books.changing(packet)
+    if event.named_run:
+        packet.filed = False
+    if "restoredAt" in event.stamps:
+        packet.not_before = moments.parse(event.stamps["restoredAt"]) + RESTORE_GRACE
+    if event.type != "packet.created":
+        absorb(books, packet, event)
+    else:
+        _create(books, run, packet, event, known)
+    for escalation_id in run.stranded.pop(packet_id, ()) if run.stranded else ():
+        _spread(books, escalation_id)
+    if packet.has_claims:
+        books.state(packet)
+
+
+def _create(books: Books, run: Run, packet: Packet, event: Event, has_history: bool) -> None:
+    ruling = ruling_of(event)
+    terms = packet.terms = read_terms(event, ruling, contracts_of(books, ruling))
+    packet.filed = False
+    if run.first_created_at is None or terms.at < run.first_created_at:
+        run.first_created_at, run.first_objective = terms.at, terms.objective
+    if run.last_created_at is None or terms.at > run.last_created_at:
+        run.last_created_at = terms.at
+    if has_history:
+        # What came before its creation can only now be checked against its terms.
+        packet.steps, packet.tool_calls = [], 0
+        for earlier in books.events_of(packet.id):
+            if earlier.seq < event.seq:
+                absorb(books, packet, earlier)
+        for escalation_id in list(packet.waits):
+            _spread(books, escalation_id)
+
+
+def absorb(books: Books, packet: Packet, event: Event) -> None:
+    details = event.details
+    if event.at < packet.first_at:
+        packet.first_at = event.at
+    if step := read_step(event):
+        step.in_hold = packet.was_held and (packet.release is None or event.seq < packet.release.seq)
+        if lost := event.stamps.get("lostTo"):
+            step.lost = True
+            packet.lost_to = packet.lost_to or msgspec.convert(lost["violations"], list[Violation])
+            packet.lost_key_to = packet.lost_key_to or lost["duplicateOf"]
+        if packet.terms:
+            _check(books, packet, step, event)
+        remember(packet, step)
+        if step.kind == "tool":
+            packet.tool_calls += 1
+            if "toolName" in details and (tool := clean(details["toolName"])) not in packet.tools_used:
+                packet.tools_used.append(tool)
+    elif event.type == "verification.verdict":
+        verifier = brief(details.get("verifierId", ""), 100)
+        key = PERSON if event.origin == "person" else f"{event.sender_id}/{verifier}"
+        if key not in packet.verdicts or event.at >= packet.verdicts[key].at:
+            by = event.sent_by if event.origin == "person" else verifier or event.actor or event.sent_by
+            packet.verdicts[key] = Verdict(details["verdict"], by, brief(details.get("notes", "")), event.at, event.seq)
+    elif event.type == "packet.compensated":
+        packet.compensated = True
+    elif event.type == "packet.overdue" and details["deadline"] not in packet.overdue:
+        packet.overdue.append(details["deadline"])
+
+
+def _check(books: Books, packet: Packet, step: Step, event: Event) -> None:
+    """Hold a step against the packet's terms while its event is at hand."""
+    terms, details = packet.terms, event.details
+    assert terms is not None
+    if step.kind == "ack" and not step.in_hold:
+        if "checksum" in details and details["checksum"].lower() != checksum(payload_of(books, packet)):
+            step.wrong_checksum = brief(details["checksum"], 20)
+        seen = versions(details.get("references", []))
+        step.stale = sorted((uri, version) for uri, version in seen.items() if terms.references.get(uri, version) != version)
+    elif step.ending and step.value == "completed" and terms.verified:
+        result = details if step.has_result else {}
+        step.ending.check = verify(books.event(terms.seq).details, contracts_of(books, terms.ruling), result)
+    elif step.kind == "assign" and step.value not in (None, terms.target) and event.seq > terms.seq:
+        if not any(each.kind == "assign" and each.value == step.value for each in packet.steps):
+            packet.ack_clock = event.received
+
+
+def note_presence(books: Books, event: Event, agent: str) -> None:
+    presence = books.presence(event.run_id, agent) or Presence(event.run_id, agent, event.at)
+    books.presences[event.run_id, agent] = books.changes.presences[event.run_id, agent] = presence
+    presence.first_at = min(presence.first_at, event.at)
+    details = event.details
+    if event.type == "message.posted" and (presence.said_at is None or event.at >= presence.said_at):
+        presence.said_at, presence.said = event.at, brief(details.get("text", ""), 160)
+    elif event.type == "agent.joined":
+        room = details.get("room")
+        if room and room not in presence.rooms:
+            presence.rooms.append(room)
+        if room and (presence.joined_at is None or event.at >= presence.joined_at):
+            presence.joined_at, presence.room = event.at, room
+        presence.role = brief(details.get("role", ""), 160) or presence.role
+
+
+def _on_escalation(books: Books, run: Run, event: Event) -> None:
+    escalation_id = event.details["escalationId"]
+    escalation = books.escalation(escalation_id) or Escalation(escalation_id, run.id, "open")
+    was_waiting = escalation.state == "open" and escalation.raised_seq is not None
+    if event.type == "escalation.collected":
+        escalation.collected = True
+    elif event.type == "escalation.raised":
+        _raise(books, escalation, event)
+    elif escalation.state == "open":
+        _settle(books, escalation, event)
+    books.escalations[escalation_id] = books.changes.escalations[escalation_id] = escalation
+    is_waiting = escalation.state == "open" and escalation.raised_seq is not None
+    books.changed_run(escalation.run_id).waiting += is_waiting - was_waiting
+    if event.type != "escalation.collected":
+        _spread(books, escalation_id)
+
+
+def _raise(books: Books, escalation: Escalation, event: Event) -> None:
+    details = event.details
+    packet = books.packet(event.packet_id) if event.packet_id else None
+    escalation.run_id, escalation.packet_id, escalation.raised_seq = event.run_id, event.packet_id, event.seq
+    escalation.raised_at, escalation.opened = event.at, event.received
+    escalation.asker = event.actor or (books.state(packet).target if packet else None)
+    escalation.question = brief(details.get("question", ""), 500)
+    escalation.allow = [each for each in DECISIONS if each in details.get("allow", DECISIONS)]
+    if details.get("expiresInMs"):
+        escalation.expires = event.received + int(details["expiresInMs"] * moments.MILLISECOND)
+    if "restoredAt" in event.stamps:
+        escalation.not_before = moments.parse(event.stamps["restoredAt"]) + RESTORE_GRACE
+    if packet:
+        books.changing(packet)
+        packet.escalation_id = escalation.id
+        if packet.terms and packet.terms.ruling.escalation_id == escalation.id:
+            escalation.at_gate, escalation.raised_at = True, packet.terms.at
+    elif event.actor:
+        note_presence(books, event, event.actor)
+
+
+def _settle(books: Books, escalation: Escalation, event: Event) -> None:
+    escalation.settled, escalation.settled_seq = event.received, event.seq
+    if event.type == "escalation.decided":
+        escalation.decision, escalation.decided_by = event.details["decision"], event.sent_by
+        escalation.state, escalation.note = STATE_AFTER[event.details["decision"]], brief(event.details.get("note", ""))
+    else:
+        escalation.state = event.type.removeprefix("escalation.")
+        escalation.withdrawn_at = event.at if event.origin == "sender" else None
+    if escalation.at_gate and escalation.packet_id and (packet := books.packet(escalation.packet_id)):
+        release(books, packet, escalation)
+
+
+def release(books: Books, packet: Packet, escalation: Escalation) -> None:
+    """End a hold. A withdrawal releases nothing: the packet stays shut however its steps are later ordered."""
+    if escalation.state not in ("open", "withdrawn") and escalation.settled_seq and escalation.settled:
+        books.changing(packet)
+        by, edited = escalation.decided_by or "", escalation.decision == "edit"
+        packet.release = Release(escalation.state, escalation.settled_seq, escalation.settled, by, escalation.note, edited)
+
+
+def _spread(books: Books, escalation_id: str) -> None:
+    """Tell an escalation's packet and that packet's ancestors whether a person is being waited for."""
+    escalation = books.escalation(escalation_id)
+    if escalation is None or escalation.packet_id is None:
+        return
+    top = None
+    for top in books.lineage(books.packet(escalation.packet_id)):
+        books.changing(top)
+        top.waits[escalation_id] = escalation.wait()
+        if top.has_claims:
+            books.state(top)
+    if top and top.parent_id and books.packet(top.parent_id) is None:
+        waiting = books.changed_run(top.run_id).stranded.setdefault(top.parent_id, [])
+        if escalation_id not in waiting:
+            waiting.append(escalation_id)
+
+
+def move(books: Books, packet: Packet, run_id: str) -> None:
+    """Take a packet that was filed under its task, and all its events, to the run that it turned out to be in."""
+    old, new = books.changed_run(packet.run_id), books.changed_run(run_id)
+    state = books.state(packet)
+    for event in books.events_of(packet.id):
+        old.events -= 1
+        old.messages -= event.type == "message.posted"
+        count(new, event)
+    books.refile(packet.id, run_id)
+    for run, sign in ((old, -1), (new, +1)):
+        run.packets += sign
+        run.tally(state, sign)
+    books.changing(packet)
+    packet.run_id = run_id
+    for escalation in filter(None, map(books.escalation, packet.waits)):
+        if escalation.packet_id == packet.id:
+            escalation.run_id, books.changes.escalations[escalation.id] = run_id, escalation
+            old.waiting -= escalation.state == "open"
+            new.waiting += escalation.state == "open"
+
+
+def replay(events: list[Event], contracts: list[Contract]) -> Books:
+    """The state after these events, which are in the order of the log."""
+    books = Books(contracts)
+    for event in events:
+        books.last_seq = event.seq
+        books.append(event)
+        apply(books, event)
+    books.settle()
+    return books

@@ -1,0 +1,65 @@
+"""What is remembered of a run, and of each agent that spoke or joined a room in it."""
+
+from msgspec import Struct
+
+from handoffs.protocol.deadlines import Finish
+from handoffs.protocol.packets import State
+
+
+class Run(Struct, omit_defaults=True):
+    id: str
+    name: str = ""
+    tags: list[str] = []
+    named_at: int | None = None
+    summary: str = ""
+    first_objective: str = ""
+    first_created_at: int | None = None
+    last_created_at: int | None = None
+    started_at: int | None = None
+    """The earliest timestamp of a sender's event; `last_at` is the latest."""
+    last_at: int | None = None
+    updated: int = 0
+    """When its latest event arrived."""
+    last_seq: int = 0
+    finish: Finish | None = None
+    events: int = 0
+    packets: int = 0
+    messages: int = 0
+    rejected: int = 0
+    unacknowledged: int = 0
+    faulty: int = 0
+    """Other packets with an error of their own."""
+    waiting: int = 0
+    """Open escalations."""
+    stranded: dict[str, list[str]] = {}
+    """Escalations whose way up to their ancestors stops at a packet that has not been seen, by that packet's id."""
+
+    @property
+    def title(self) -> str:
+        return self.name or self.id
+
+    @property
+    def finished(self) -> bool:
+        return self.finish is not None and (self.last_created_at is None or self.last_created_at <= self.finish.at)
+
+    def tally(self, state: State, sign: int) -> None:
+        if state.delivery == "rejected":
+            self.rejected += sign
+        elif state.delivery == "unacknowledged":
+            self.unacknowledged += sign
+        elif state.findings and state.findings[0].severity == "error":
+            self.faulty += sign
+
+
+class Presence(Struct, omit_defaults=True):
+    run_id: str
+    agent: str
+    first_at: int
+    room: str | None = None
+    """From its latest `agent.joined` that named one."""
+    role: str = ""
+    joined_at: int | None = None
+    rooms: list[str] = []
+    """Every room that it has joined, since a contract on any of them binds it."""
+    said: str = ""
+    said_at: int | None = None

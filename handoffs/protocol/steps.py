@@ -1,0 +1,98 @@
+"""Steps: the events that can move a packet, cut down to what the fold needs."""
+
+from handoffs.protocol.events import Event
+from handoffs.protocol.packets import FINAL, Ending, Packet, Step
+from handoffs.protocol.terms import amounts
+from handoffs.protocol.values import Json, brief, clean, fingerprint
+
+_NEXT = {
+    "pending": {"assigned", "running"},
+    "assigned": {"running"},
+    "running": {"waiting_on_children", "waiting_on_tool", "completed", "failed", "blocked"},
+    "waiting_on_children": {"running", "completed", "failed", "blocked"},
+    "waiting_on_tool": {"running", "failed"},
+}
+_STAGE = {"deny": 0, "assign": 1, "ack": 2, "status": 3, "tool": 4, "reject": 5, "end": 6}
+
+
+def order(step: Step) -> tuple[int, int, int]:
+    return step.at, _STAGE[step.kind], step.seq
+
+
+def read_step(event: Event) -> Step | None:
+    details, where = event.details, (event.at, event.seq, event.actor)
+    match event.type:
+        case "packet.acknowledged":
+            return Step("ack", *where, details.get("claimId"))
+        case "tool.invoked":
+            return Step("tool", *where, text=brief(details.get("toolName", ""), 100))
+        case "packet.terminal":
+            return Step("end", *where, details["finalStatus"], has_result=True, ending=_ending(details))
+        case "packet.status_changed":
+            before, after = details.get("fromStatus"), details["toStatus"]
+            legal = before in (None, after) or (before in _NEXT and (after == "cancelled" or after in _NEXT[before]))
+            step = Step("status", *where, after, illegal_from=None if legal else before)
+            if after in FINAL:
+                step.kind, step.ending = "end", Ending()
+            return step
+        case "packet.assigned":
+            return Step("assign", *where, details.get("target"))
+        case "packet.rejected":
+            return Step("reject", *where, text=_with_needs(details.get("reason", ""), details))
+        case "gate.deny" if event.origin == "sender":
+            return Step("deny", *where, text=brief(details.get("gateReason", "")))
+    return None
+
+
+def remember(packet: Packet, step: Step) -> None:
+    """Add a step, and forget any that can no longer matter.
+
+    Among steps that say the same thing, only the earliest, the latest and the first to arrive can change the outcome.
+    The steps that are kept are therefore the same in any order of arrival.
+    """
+    meaning = _meaning(step)
+    alike = [each for each in packet.steps if each.kind == step.kind and _meaning(each) == meaning]
+    packet.steps.append(step)
+    if len(alike) >= 2:
+        alike.append(step)
+        kept = {min(alike, key=order).seq, max(alike, key=order).seq, min(each.seq for each in alike)}
+        spare = {each.seq for each in alike} - kept
+        packet.steps = [each for each in packet.steps if each.seq not in spare]
+
+
+def _meaning(step: Step) -> tuple[object, ...]:
+    timed_out = step.ending is not None and step.ending.reason == "TIMEOUT"
+    flaws = (step.illegal_from, step.in_hold, step.lost, step.wrong_checksum, step.stale)
+    return step.actor, step.value, step.has_result, timed_out, flaws
+
+
+def _ending(result: Json) -> Ending:
+    error = ": ".join(result[field] for field in ("errorCode", "errorMessage") if result.get(field))
+    return Ending(
+        reason=brief(result["terminalReason"], 100) if "terminalReason" in result else None,
+        summary=brief(result.get("resultSummary", "")),
+        error=_with_needs(error, result),
+        usage=amounts(result.get("usage", {}), "tokens", "cost"),
+        claims={
+            clean(key): (fingerprint(_whole_numbers(value)), brief(value, 60))
+            for key, value in result.get("claims", {}).items()
+        },
+        resolved=[clean(key) for key in result.get("resolved", ())],
+        discarded=result.get("discarded", []),
+    )
+
+
+def _with_needs(text: str, details: Json) -> str:
+    if needs := details.get("needs"):
+        listed = ", ".join(brief(need, 80) for need in needs[:10]) if isinstance(needs, list) else brief(needs)
+        return f"{brief(text)} (needs: {listed})".strip()
+    return brief(text)
+
+
+def _whole_numbers(value: object) -> object:
+    """One worker's 2019 does not contradict another's 2019.0."""
+    if isinstance(value, dict):
+        return {key: _whole_numbers(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_whole_numbers(each) for each in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,101 @@
+"""A packet's terms, from its `packet.created` and the contracts that bound it, and the verifier that holds it to them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from handoffs.protocol.contracts import Contract
+from handoffs.protocol.events import Event
+from handoffs.protocol.packets import Ruling, Terms, Verdict
+from handoffs.protocol.schemas import UnusableSchema, mismatch
+from handoffs.protocol.values import Json, brief, clean, fingerprint
+
+_OBJECTIVE_LENGTH = 300
+
+
+def ruling_of(created: Event) -> Ruling:
+    return msgspec.convert(created.stamps["gate"], Ruling)
+
+
+def key_claim(details: Json) -> str | None:
+    return fingerprint(["key", details["idempotencyKey"]]) if details.get("idempotencyKey") else None
+
+
+def resource_claims(details: Json) -> dict[str, str]:
+    return {fingerprint(["owns", resource]): brief(resource, 120) for resource in details.get("owns", ())}
+
+
+def shortest(timeouts: Iterable[float | None], default: float) -> float:
+    """The shortest deadline binds. Zero, which means none, loses to any other."""
+    stated = [each for each in timeouts if each is not None]
+    return min(filter(None, stated), default=0) if stated else default
+
+
+def tool_names(tools: list[str] | None) -> list[str] | None:
+    return None if tools is None else [clean(tool) for tool in tools]
+
+
+def versions(references: list[Json]) -> dict[str, str]:
+    return {clean(each["uri"]): clean(each["version"]) for each in references if "version" in each}
+
+
+def read_terms(created: Event, ruling: Ruling, contracts: list[Contract]) -> Terms:
+    details = created.details
+    meta = details.get("meta", {})
+    bodies = [details, *(contract.body for contract in contracts)]
+    objective = details.get("objective", "").strip()
+    has_schema = any("outputSchema" in body for body in bodies)
+    return Terms(
+        seq=created.seq,
+        at=created.at,
+        received=created.received,
+        source=details["source"],
+        target=details["target"],
+        ruling=ruling,
+        objective=brief(objective, _OBJECTIVE_LENGTH),
+        objective_key=fingerprint(objective) if len(objective) > _OBJECTIVE_LENGTH else None,
+        task_id=created.task_id,
+        parent_id=details.get("parentPacketId"),
+        retry_of=meta.get("retryOf"),
+        consumes=details.get("consumes", []),
+        reviews=details.get("reviews", []),
+        tags=[brief(tag, 100) for tag in meta.get("tags", ())],
+        inferred=created.inferred,
+        says_done=has_schema or not (is_empty(details.get("expectedOutput")) and is_empty(details.get("acceptanceCriteria"))),
+        constrained=bool(details.get("constraints")),
+        ack_required=meta.get("ackRequired", False),
+        timeout_ms=shortest((body.get("timeoutMs") for body in bodies), 0),
+        tools=tool_names(details.get("tools")),
+        delegable_tools=tool_names(details.get("delegableTools")),
+        contract_tools={each.ref: [*map(clean, each.body["tools"])] for each in contracts if "tools" in each.body},
+        budget=amounts(details.get("budget", {}), "tokens", "cost", "toolCalls"),
+        references=versions(details.get("references", [])),
+        verified=has_schema or any(body.get("evidenceRequired") for body in bodies),
+        key=key_claim(details),
+        owns=resource_claims(details),
+    )
+
+
+def amounts(fields: Json, *names: str) -> dict[str, float]:
+    return {name: fields[name] for name in names if name in fields}
+
+
+def is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, str | list | dict) and not (value.strip() if isinstance(value, str) else value))
+
+
+def verify(created: Json, contracts: list[Contract], result: Json) -> Verdict:
+    """Transom's own verdict on a completed packet."""
+    sources = [("the packet's outputSchema", created), *((f"contract {each.ref}", each.body) for each in contracts)]
+    doubt = None
+    for name, body in sources:
+        if "outputSchema" in body:
+            try:
+                if found := mismatch(body["outputSchema"], result.get("output"), "output"):
+                    return Verdict("FAIL", "transom", f"{found.message} ({name})", path=found.path)
+            except UnusableSchema as error:
+                doubt = Verdict("INCONCLUSIVE", "transom", f"The output could not be checked against {error}")
+        if body.get("evidenceRequired") and is_empty(result.get("evidence")):
+            doubt = Verdict("INCONCLUSIVE", "transom", "Evidence was required and the result has none", path="evidence")
+    return doubt or Verdict("PASS", "transom")

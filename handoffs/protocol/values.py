@@ -1,0 +1,65 @@
+"""JSON values and text, as agents really send them."""
+
+import hashlib
+import json
+import re
+from typing import Any
+
+import rfc8785
+
+Json = dict[str, Any]
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
+
+DECODER = json.JSONDecoder(parse_constant=lambda _: None)
+"""Reads NaN and Infinity, which Python writes, as null."""
+
+
+def dump(value: Any) -> str:
+    """Compact, ASCII-only JSON, which any database can hold whatever characters the value has."""
+    try:
+        return _ENCODER.encode(value)
+    except ValueError:
+        # A number such as 1e999 is valid JSON and overflows to infinity.
+        return _ENCODER.encode(DECODER.decode(json.dumps(value)))
+
+
+def clean(text: str) -> str:
+    """Text without NUL or half a surrogate pair, which databases and UTF-8 cannot hold."""
+    return text if text.isprintable() else _UNSTORABLE.sub("\ufffd", text)
+
+
+def brief(value: Any, length: int = 300) -> str:
+    """Any value as clean text of bounded length, for a message or a table cell."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return clean(text if len(text) <= length else text[: length - 1] + "…")
+
+
+def depth(value: Any) -> int:
+    levels, layer = 0, [value]
+    while layer := [each for each in layer if isinstance(each, dict | list)]:
+        levels += 1
+        layer = [child for each in layer for child in (each.values() if isinstance(each, dict) else each)]
+    return levels
+
+
+def same(one: Any, other: Any) -> bool:
+    """Equality as JSON sees it: 1 is 1.0, and is not true."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same(value, other[key]) for key, value in one.items())
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def checksum(payload: Any) -> str | None:
+    """None for a payload with no RFC 8785 form, such as one with an integer that a double cannot hold."""
+    try:
+        return "sha256:" + hashlib.sha256(rfc8785.dumps(payload)).hexdigest()
+    except (rfc8785.CanonicalizationError, UnicodeError):
+        return None
