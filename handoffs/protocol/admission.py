@@ -4,7 +4,6 @@ import msgspec
 
 from handoffs.protocol import gate, ledger
 from handoffs.protocol.books import Books
-from handoffs.protocol.contracts import split_ref
 from handoffs.protocol.events import OURS, RESERVED, TRANSOM, Event, Sender, own_event
 from handoffs.protocol.packets import Packet, Ruling
 from handoffs.protocol.refusals import Refused
@@ -16,9 +15,7 @@ _ASKED = ("question", "proposal")
 
 def admit(books: Books, event: Event, sender: Sender, now: int, default_run: str | None = None) -> bool:
     """True if the event was stored, False if it is a duplicate. Raises Refused, having changed nothing."""
-    if stored := books.event_named(event.id):
-        if not event.repeats(stored):
-            raise Refused("event_id_conflict", f"The eventId {event.id} was already used for an event with other content")
+    if is_resent(books, event):
         return False
     packet = books.packet(event.packet_id) if event.packet_id else None
     if sender.origin == "sender":
@@ -94,6 +91,17 @@ def _find_run(books: Books, event: Event, packet: Packet | None, default_run: st
     raise Refused("invalid_event", f"{event.type} needs runId or taskId, or the packetId of a packet already sent")
 
 
+def is_resent(books: Books, event: Event) -> bool:
+    """Whether its id is in the log already. Raises Refused if that is another event."""
+    stored = books.event_named(event.id)
+    if stored is None:
+        return False
+    if not event.repeats(stored):
+        raise Refused("event_id_conflict", f"The eventId {event.id} was already used for an event with other content")
+    event.run_id = stored.run_id
+    return True
+
+
 def is_restated(books: Books, event: Event, packet: Packet | None) -> bool:
     """Whether it creates a packet or asks a question that is already there. Raises Refused if it does so differently."""
     if event.type == "packet.created" and packet and packet.terms:
@@ -124,11 +132,10 @@ def _check_route(books: Books, packet: Packet, event: Event) -> None:
     if not books.routed_contracts():
         return
     agent = agent or books.state(packet).target or terms.target
-    passed = {split_ref(ref)[0] for ref in terms.ruling.contracts}
     for contract in gate.on_route(books, packet.run_id, terms.source, agent):
         # What applies was fixed on arrival, so a newer contract does not shut the packet's own target out.
         # One that it would have met but for joining the room afterwards does.
-        if contract.name not in passed and (agent != terms.target or contract.since < terms.seq):
+        if contract.ref not in terms.ruling.contracts and (agent != terms.target or contract.since < terms.seq):
             message = f"Packets from {terms.source} to {agent} must pass contract {contract.ref}, and {packet.id} did not"
             raise Refused("route_not_gated", f"{message}. Send a new packet to {agent}.")
 

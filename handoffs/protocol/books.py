@@ -54,6 +54,7 @@ class Changes:
     claims: dict[tuple[str, str], int | None] = field(default_factory=dict)
     """(claim, packet) to the seq at which it was taken, or None if it was let go."""
     states_before: dict[str, State] = field(default_factory=dict)
+    dropped_packets: set[str] = field(default_factory=set)
 
 
 class Books:
@@ -72,6 +73,7 @@ class Books:
         self.claims: dict[str, dict[str, None]] = {}
         self._events_by_packet: dict[str, list[Event]] = {}
         self._unsettled: dict[str, Packet] = {}
+        self._touched: dict[str, dict[str, None]] = {}
         self._held: dict[str, set[str]] = {}
 
     def packet(self, packet_id: str) -> Packet | None:
@@ -97,7 +99,8 @@ class Books:
 
     def unfinished(self, run_id: str) -> list[Packet]:
         """At least those packets of the run whose state its finishing could change."""
-        return [packet for packet in self.packets.values() if packet and packet.run_id == run_id]
+        packets = map(self.packets.get, self._touched.get(run_id, ()))
+        return [packet for packet in packets if packet and packet.run_id == run_id]
 
     def holders(self, claim: str) -> dict[str, None]:
         """The packets that hold a key or a resource, in the order in which they took it."""
@@ -125,7 +128,7 @@ class Books:
 
     def refile(self, packet_id: str, run_id: str) -> None:
         """Move a packet's events to another run."""
-        for event in self.events_of(packet_id):
+        for event in self._events_by_packet.get(packet_id, ()):
             event.run_id = run_id
 
     def changed_run(self, run_id: str) -> Run:
@@ -136,6 +139,7 @@ class Books:
         """Call before altering a packet. Its state is worked out again when next needed, not once for every event."""
         if packet.id not in self._unsettled:
             self._unsettled[packet.id] = self.changes.packets[packet.id] = self.packets[packet.id] = packet
+            self._touched.setdefault(packet.run_id, {})[packet.id] = None
             self.changes.states_before.setdefault(packet.id, packet.state)
             if packet.has_claims:
                 self._held[packet.id] = packet.claims_held()
@@ -157,6 +161,15 @@ class Books:
     def settle(self) -> None:
         for packet in list(self._unsettled.values()):
             self.state(packet)
+
+    def drop(self, packet: Packet) -> None:
+        """Forget a packet that has no events left."""
+        run = self.changed_run(packet.run_id)
+        run.packets -= 1
+        run.tally(self.state(packet), -1)
+        self.changes.packets.pop(packet.id, None)
+        self.changes.dropped_packets.add(packet.id)
+        self.packets[packet.id] = None
 
     def lineage(self, packet: Packet | None) -> Iterator[Packet]:
         """The packet and then its ancestors within its run."""

@@ -123,10 +123,10 @@ def read_event(item: Any, limits: Limits) -> Event:
         except ValueError as error:
             raise Refused("invalid_event", f"{kind}: timestamp {error}") from None
 
-    text = _within(content, limits)
+    text = check_limits(content, limits)
     event_id = content.get("eventId")
     if event_id is None:
-        event_id = OURS + (uuid.uuid4().hex if stated_at is None else fingerprint(content | {"timestamp": stated_at}))
+        event_id = uuid.uuid4().hex if stated_at is None else fingerprint(content | {"timestamp": stated_at})
     return from_content(content, text, event_id, stated_at)
 
 
@@ -155,18 +155,19 @@ def _complete(kind: str, content: Json, details: Json) -> None:
         details["source"] = content["actor"]
 
 
-def _within(content: Json, limits: Limits) -> str:
+def check_limits(content: Json, limits: Limits) -> str:
+    """Returns the content as JSON."""
     try:
         text = dump(content)
     except RecursionError:
         raise limits.exceeded("nesting") from None
     if text.count("{") + text.count("[") > limits.nesting and depth(content) > limits.nesting:
         raise limits.exceeded("nesting")
-    if len(text) > limits.item_bytes and size(content) > limits.item_bytes:
+    if len(text) > limits.item_bytes and _size(content) > limits.item_bytes:
         raise limits.exceeded("item_bytes")
     return text
 
 
-def size(value: Any) -> int:
+def _size(value: Any) -> int:
     """The bytes of a value in UTF-8. Our own text escapes all but ASCII, which must not count against the sender."""
     return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace"))

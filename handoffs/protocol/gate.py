@@ -21,7 +21,9 @@ def plain(phrase: str) -> str:
 
 def rule_on(books: Books, created: Event) -> Ruling:
     details = created.details
-    contracts = on_route(books, created.run_id, details["source"], details["target"])
+    assert created.packet_id is not None
+    routes = (on_route(books, created.run_id, details["source"], agent) for agent in _receivers(books, created))
+    contracts = list({contract.ref: contract for route in routes for contract in route}.values())
     violations = []
     if "contract" in details:
         if named := books.contract(clean(details["contract"])):
@@ -50,7 +52,6 @@ def rule_on(books: Books, created: Event) -> Ruling:
         messages = beyond_parent(read_terms(created, ruling, []), parent.terms)
         violations += [Violation("authority_escalation", message, "tools") for message in messages]
     if "idempotencyKey" in details or "owns" in details:
-        assert created.packet_id is not None
         ruling.duplicate_of, taken = rivals(books, created.packet_id, key_claim(details), resource_claims(details), parent)
         violations += taken
 
@@ -100,6 +101,15 @@ def rivals(
                 violations.append(Violation("split_ownership", f"{holder} already owns {resource}.", "owns"))
                 break
     return duplicate_of, violations
+
+
+def _receivers(books: Books, created: Event) -> Iterator[str]:
+    """Its target, and whoever took it or was given it before it arrived, which must be no way round their contracts."""
+    yield created.details["target"]
+    packet = books.packet(created.packet_id or "")
+    for step in packet.steps if packet else ():
+        if agent := {"ack": step.actor, "assign": step.value}.get(step.kind):
+            yield agent
 
 
 def _known_as(books: Books, run_id: str, agent: str) -> set[str]:

@@ -44,6 +44,7 @@ def apply(books: Books, event: Event) -> None:
 
 def count(run: Run, event: Event) -> None:
     run.events += 1
+    run.first_seq = min(run.first_seq or event.seq, event.seq)
     run.messages += event.type == "message.posted"
     run.last_seq, run.updated = max(run.last_seq, event.seq), max(run.updated, event.received)
     if event.origin == "sender":
@@ -260,8 +261,8 @@ def move(books: Books, packet: Packet, run_id: str) -> None:
     for run, sign in ((old, -1), (new, +1)):
         run.packets += sign
         run.tally(state, sign)
-    books.changing(packet)
     packet.run_id = run_id
+    books.changing(packet)
     for escalation in filter(None, map(books.escalation, packet.waits)):
         if escalation.packet_id == packet.id:
             escalation.run_id, books.changes.escalations[escalation.id] = run_id, escalation
@@ -269,12 +270,10 @@ def move(books: Books, packet: Packet, run_id: str) -> None:
             new.waiting += escalation.state == "open"
 
 
-def replay(events: list[Event], contracts: list[Contract]) -> Books:
-    """The state after these events, which are in the order of the log."""
-    books = Books(contracts)
+def replay(books: Books, events: list[Event]) -> None:
+    """Apply events that are already in the log, in its order."""
     for event in events:
         books.last_seq = event.seq
         books.append(event)
         apply(books, event)
     books.settle()
-    return books

@@ -20,6 +20,7 @@ class Run(Struct, omit_defaults=True):
     last_at: int | None = None
     updated: int = 0
     """When its latest event arrived."""
+    first_seq: int = 0
     last_seq: int = 0
     finish: Finish | None = None
     events: int = 0

@@ -1,0 +1,7 @@
+"""Transom's clock. Only the doors read it; everything behind them is handed `now`."""
+
+import time
+
+
+def now() -> int:
+    return time.time_ns() // 1000

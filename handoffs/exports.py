@@ -1,0 +1,101 @@
+"""A run's log as a file, and putting such a file back exactly."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from handoffs.contracts import add_contracts, all_contracts
+from handoffs.models import EventRow
+from handoffs.protocol import moments
+from handoffs.protocol.admission import is_resent, is_restated, record
+from handoffs.protocol.contracts import read_contract
+from handoffs.protocol.events import Event, Origin, Sender, read_event
+from handoffs.protocol.packets import Ruling, Violation
+from handoffs.protocol.refusals import Limits, Refused
+from handoffs.protocol.values import Json, clean, dump
+from handoffs.snapshots import Snapshot
+from handoffs.store import log
+from handoffs.store.books import StoredBooks
+
+FORMAT_VERSION = 1
+
+
+class _Lost(msgspec.Struct, rename="camel"):
+    violations: list[Violation]
+    duplicate_of: str | None
+
+
+class _Stamps(msgspec.Struct, rename="camel"):
+    run_id: str
+    received_at: str
+    origin: Origin
+    sent_by: str
+    sender_id: str
+    inferred: bool = False
+    gate: Ruling | None = None
+    lost_to: _Lost | None = None
+
+
+def export_lines(snapshot: Snapshot) -> Iterator[str]:
+    """A header with the contracts that the run used, then its events. Yields many lines at a time."""
+    project_id, run = snapshot.project_id, snapshot.run
+    used = {ref for packet in snapshot.packets.values() if packet.terms for ref in packet.terms.ruling.contracts}
+    contracts = [contract.view() for contract in all_contracts(project_id) if contract.ref in used]
+    yield dump({"transomExport": FORMAT_VERSION, "runId": run.id, "contracts": contracts}) + "\n"
+    for events in log.batches(EventRow.objects.filter(project_id=project_id, run_id=run.id, seq__lte=run.last_seq)):
+        yield "".join(dump(event.view()) + "\n" for event in events)
+
+
+def is_header(item: Any) -> bool:
+    return isinstance(item, dict) and "transomExport" in item and "event" not in item
+
+
+def is_exported(item: Any) -> bool:
+    return isinstance(item, dict) and {"event", "seq", "origin", "receivedAt", "senderId"} <= item.keys()
+
+
+def restore_contracts(books: StoredBooks, header: Json, admin: Sender) -> None:
+    if header["transomExport"] != FORMAT_VERSION:
+        raise Refused("invalid_body", "This export is from a newer Transom. Upgrade, then import it.")
+    views = header.get("contracts", [])
+    if not isinstance(views, list) or not all(isinstance(view, dict) for view in views):
+        raise Refused("invalid_body", "The export's contracts must be a list of objects.")
+    add_contracts(books, [read_contract(view.get("name"), view.get("version"), view) for view in views], admin)
+
+
+def read_exported(item: Json, limits: Limits) -> Event:
+    """An event with the stamps that it was exported with. Only an admin's file may be read this way."""
+    event = read_event(item, limits)
+    try:
+        stamps = msgspec.convert(item, _Stamps)
+        event.received = moments.parse(stamps.received_at)
+    except (msgspec.ValidationError, ValueError) as error:
+        raise Refused("invalid_event", f"{event.type}: its stamps are damaged: {error}") from None
+    if event.type == "packet.created" and stamps.gate is None:
+        raise Refused("invalid_event", "packet.created: its gate stamp is missing")
+    event.run_id, event.origin = event.named_run or "", stamps.origin
+    event.sent_by, event.sender_id = clean(stamps.sent_by), clean(stamps.sender_id)
+    event.stamps = {name: item[name] for name in ("inferred", "gate", "lostTo") if item.get(name)}
+    return event
+
+
+def restore_event(books: StoredBooks, event: Event, now: int) -> bool:
+    """Like `admit`, except that what Transom once decided is taken from the file and not decided again."""
+    if is_resent(books, event):
+        return False
+    packet = books.packet(event.packet_id) if event.packet_id else None
+    if packet and packet.run_id != event.run_id:
+        raise Refused("packet_id_conflict", f"The packet {packet.id} is in the run {packet.run_id}, not in {event.run_id}")
+    if is_restated(books, event, packet):
+        return False
+    for ref in event.stamps.get("gate", {}).get("contracts", ()):
+        if books.contract(ref) is None:
+            raise Refused("invalid_event", f"It was bound by contract {ref}, which the file does not hold")
+    if event.type in ("escalation.decided", "escalation.expired", "escalation.collected"):
+        escalation = books.escalation(event.details["escalationId"])
+        if escalation is None or escalation.run_id != event.run_id:
+            raise Refused("escalation_id_conflict", f"{event.details['escalationId']} was not raised in this run")
+    event.stamps = event.stamps | {"restoredAt": moments.iso(now)}
+    record(books, event)
+    return True

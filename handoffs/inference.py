@@ -1,0 +1,70 @@
+"""Storing other systems' records, and keeping the events inferred from them true as more arrive."""
+
+from handoffs.formats.records import Infer, Inferred, Record
+from handoffs.protocol import retraction
+from handoffs.protocol.admission import admit
+from handoffs.protocol.events import Event, Sender, read_event
+from handoffs.protocol.refusals import Limits, Refused
+from handoffs.protocol.values import same
+from handoffs.store import log
+from handoffs.store.books import StoredBooks
+from handoffs.store.records import StoredShelf
+
+
+def take_records(
+    books: StoredBooks, records: list[Record], infer: Infer, sender: Sender, now: int, limits: Limits, default_run: str | None
+) -> list[bool | Refused]:
+    """For each record: True if it was stored, False if it is a duplicate, or why it was refused."""
+    shelf = StoredShelf(books.project_id)
+    shelf.load(record.key for record in records)
+    fresh: dict[str, Record] = {}
+    outcomes: list[bool | Refused] = []
+    for record in records:
+        known = fresh.get(record.key) or shelf.get(record.key)
+        if known is None:
+            fresh[record.key] = record
+        conflict = known is not None and not same(known.body, record.body)
+        message = f"The id of {record.key} was already used for a record with other content"
+        outcomes.append(Refused("event_id_conflict", message) if conflict else known is None)
+    shelf.add(list(fresh.values()), now)
+    refusals = revise(books, infer(list(fresh.values()), shelf), sender, now, limits, default_run) if fresh else {}
+    shelf.discard(refusals.keys() & fresh.keys())
+    return [refusals.get(record.key, outcome) if outcome is True else outcome for record, outcome in zip(records, outcomes, strict=True)]
+
+
+def revise(
+    books: StoredBooks, inferred: Inferred, sender: Sender, now: int, limits: Limits, default_run: str | None
+) -> dict[str, Refused]:
+    """Replace the events of each basis. Returns the first refusal of each basis that had one."""
+    refusals: dict[str, Refused] = {}
+    events: dict[str, Event] = {}
+    for basis, items in inferred.items():
+        for item in items:
+            try:
+                event = read_event(item, limits)
+            except Refused as refusal:
+                refusals.setdefault(basis, refusal)
+            else:
+                event.basis, event.stamps = basis, {"inferred": True}
+                events[event.id] = event
+
+    books.save()
+    earlier = log.find(books.project_id, "basis", inferred)
+    runs = {event.basis: event.run_id for event in earlier}
+    outdated = [old for old in earlier if not (old.id in events and events[old.id].repeats(old)) and not _is_binding(old)]
+    if outdated:
+        books.remove(outdated)
+        retraction.forget(books, outdated)
+
+    books.prefetch(list(events.values()))
+    for event in events.values():
+        try:
+            admit(books, event, sender, now, runs.get(event.basis, default_run))
+        except Refused as refusal:
+            refusals.setdefault(event.basis or "", refusal)
+    return refusals
+
+
+def _is_binding(event: Event) -> bool:
+    """What a person was asked about stays as they saw it."""
+    return event.type.startswith("escalation.") or event.stamps.get("gate", {}).get("action") == "hold"

@@ -1,0 +1,96 @@
+"""Taking items in: every door hands them to `submit`, and answers with the receipt once they are committed."""
+
+from collections.abc import Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from django.conf import settings
+
+from handoffs import clock
+from handoffs.formats.items import ADAPTERS, Item, read_item
+from handoffs.formats.records import Record
+from handoffs.inference import take_records
+from handoffs.protocol.admission import admit
+from handoffs.protocol.events import Event, Sender
+from handoffs.protocol.refusals import Limits, Refused
+from handoffs.protocol.values import Json
+from handoffs.refusals import note_refusals
+from handoffs.store.books import StoredBooks
+from handoffs.store.writer import writer
+
+
+@dataclass
+class Receipt:
+    accepted: int = 0
+    duplicates: int = 0
+    refused: list[Json] = field(default_factory=list)
+    run_ids: dict[str, None] = field(default_factory=dict)
+    escalation_ids: list[str] = field(default_factory=list)
+    """Those that it raised, or raised again."""
+
+    def count(self, index: int, outcome: bool | Refused) -> None:
+        if isinstance(outcome, Refused):
+            self.refused.append({"index": index, "code": outcome.code, "message": outcome.message})
+        elif outcome:
+            self.accepted += 1
+        else:
+            self.duplicates += 1
+
+    @property
+    def all_refused(self) -> bool:
+        return bool(self.refused) and not self.accepted and not self.duplicates
+
+    def view(self) -> Json:
+        return {"accepted": self.accepted, "duplicates": self.duplicates, "refused": self.refused}
+
+
+def limits() -> Limits:
+    configured: Limits = settings.TRANSOM_LIMITS
+    return configured
+
+
+def read_items(items: Iterable[Any]) -> list[Item]:
+    """Check parsed JSON. This needs no database, so it is done before the writer's time is taken."""
+    bounds = limits()
+    return [read_item(item, bounds) for item in items]
+
+
+def submit(project_id: int, items: list[Item], sender: Sender, default_run: str | None = None) -> Future[Receipt]:
+    """`default_run` is the run of items that name none."""
+    events = [item for item in items if isinstance(item, Event)]
+    return writer.submit(project_id, lambda books: take(books, items, sender, clock.now(), default_run), events)
+
+
+def take(books: StoredBooks, items: list[Item], sender: Sender, now: int, default_run: str | None = None) -> Receipt:
+    receipt, index = Receipt(), 0
+    for kind, stretch in groupby(items, lambda item: item.format if isinstance(item, Record) else None):
+        outcomes: Iterable[bool | Refused]
+        if kind:
+            records = [item for item in stretch if isinstance(item, Record)]
+            outcomes = take_records(books, records, ADAPTERS[kind], sender, now, limits(), default_run)
+        else:
+            outcomes = [_take_event(books, item, sender, now, default_run, receipt) for item in stretch]
+        for outcome in outcomes:
+            receipt.count(index, outcome)
+            index += 1
+    if receipt.refused:
+        note_refusals(books.project_id, receipt.refused, items, sender, now)
+    return receipt
+
+
+def _take_event(
+    books: StoredBooks, item: Item, sender: Sender, now: int, default_run: str | None, receipt: Receipt
+) -> bool | Refused:
+    if not isinstance(item, Event):
+        assert isinstance(item, Refused)
+        return item
+    try:
+        stored = admit(books, item, sender, now, default_run)
+    except Refused as refusal:
+        return refusal
+    receipt.run_ids[item.run_id] = None
+    if item.type == "escalation.raised":
+        receipt.escalation_ids.append(item.details["escalationId"])
+    return stored

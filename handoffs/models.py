@@ -1,0 +1,291 @@
+"""The tables.
+
+`EventRow`, `RecordRow` and `ContractRow` are the truth. The other `…Row` tables are derived from them: each keeps its
+subject as JSON in `state`, beside the columns that are searched. Times in them are microseconds since 1970.
+"""
+
+from functools import cached_property
+
+import msgspec
+from django.db import models
+from django.db.models import Index, Q, UniqueConstraint
+
+from handoffs.protocol.books import VAGUE_PHRASES, Policy
+from handoffs.protocol.contracts import Contract
+from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.gate import plain
+from handoffs.protocol.packets import Packet
+from handoffs.protocol.runs import Presence, Run
+from handoffs.protocol.values import DECODER
+
+PACKET = msgspec.json.Decoder(Packet)
+RUN = msgspec.json.Decoder(Run)
+ESCALATION = msgspec.json.Decoder(Escalation)
+PRESENCE = msgspec.json.Decoder(Presence)
+
+
+def default_vague_phrases() -> list[str]:
+    return list(VAGUE_PHRASES)
+
+
+class Role(models.TextChoices):
+    VIEWER = "viewer"
+    AGENT = "agent"
+    APPROVER = "approver"
+    ADMIN = "admin"
+
+    def covers(self, needed: "Role") -> bool:
+        return needed in (self, Role.VIEWER) or self == Role.ADMIN
+
+
+class Project(models.Model):
+    """Save it with `update_fields`: the writer moves `last_seq` and `version` all the time."""
+
+    name = models.CharField(max_length=200, unique=True)
+    is_demo = models.BooleanField(default=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    ack_timeout_ms = models.PositiveBigIntegerField(default=Policy.ack_timeout_ms)
+    vague_phrases = models.JSONField(default=default_vague_phrases)
+    retention_days = models.PositiveIntegerField(null=True, blank=True)
+    last_seq = models.BigIntegerField(default=0, editable=False)
+    version = models.BigIntegerField(default=0, editable=False)
+    """Counts the writes to its derived rows, each of which carries the version that last changed it."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    def policy(self) -> Policy:
+        return Policy(self.ack_timeout_ms, frozenset(map(plain, self.vague_phrases)) - {""})
+
+
+class Token(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=200)
+    role = models.CharField(max_length=10, choices=Role)
+    agent = models.CharField(max_length=200, blank=True)
+    digest = models.CharField(max_length=64, unique=True)
+    hint = models.CharField(max_length=12)
+    """The first characters of the secret, to tell tokens apart by."""
+    created_at = models.DateTimeField(auto_now_add=True)
+    last_used_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+
+class Placement(models.Model):
+    """A person put this agent in this room, for the whole project."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="placements")
+    agent = models.CharField(max_length=200)
+    room = models.CharField(max_length=200)
+
+    class Meta:
+        constraints = [UniqueConstraint(fields=["project", "agent"], name="placement_key")]
+
+
+class Row(models.Model):
+    # Every index below starts with the project, and the writer holds the project's row, so neither a separate index
+    # nor a constraint would earn what it costs on each insert.
+    project = models.ForeignKey(Project, models.CASCADE, db_index=False, db_constraint=False, related_name="+")
+
+    class Meta:
+        abstract = True
+
+
+class EventRow(Row):
+    seq = models.BigIntegerField()
+    event_id = models.TextField()
+    run_id = models.TextField()
+    packet_id = models.TextField(null=True)
+    task_id = models.TextField(null=True)
+    type = models.TextField()
+    actor = models.TextField(null=True)
+    at = models.BigIntegerField()
+    received = models.BigIntegerField()
+    origin = models.TextField()
+    sent_by = models.TextField()
+    sender_id = models.TextField()
+    basis = models.TextField(null=True)
+    stamps = models.TextField(null=True)
+    body = models.TextField()
+    """ASCII-escaped JSON text. PostgreSQL's jsonb cannot hold all that agents send."""
+
+    class Meta:
+        db_table = "event"
+        constraints = [
+            UniqueConstraint(fields=["project", "seq"], name="event_seq"),
+            UniqueConstraint(fields=["project", "event_id"], name="event_key"),
+        ]
+        indexes = [
+            Index(fields=["project", "run_id", "seq"], name="event_run"),
+            Index(fields=["project", "packet_id", "seq"], name="event_packet", condition=Q(packet_id__isnull=False)),
+            Index(fields=["project", "task_id", "seq"], name="event_task", condition=Q(task_id__isnull=False)),
+            Index(fields=["project", "basis"], name="event_basis", condition=Q(basis__isnull=False)),
+            Index(fields=["project", "run_id", "at", "seq"], name="event_message", condition=Q(type="message.posted")),
+        ]
+
+
+class ContractRow(Row):
+    name = models.TextField()
+    version = models.PositiveIntegerField()
+    body = models.TextField()
+    since = models.BigIntegerField()
+    created_at = models.DateTimeField(auto_now_add=True)
+    created_by = models.TextField()
+
+    class Meta:
+        db_table = "contract"
+        constraints = [UniqueConstraint(fields=["project", "name", "version"], name="contract_key")]
+
+    @cached_property
+    def contract(self) -> Contract:
+        return Contract(self.name, self.version, DECODER.decode(self.body), self.since)
+
+
+class RecordRow(Row):
+    format = models.TextField()
+    key = models.TextField()
+    link = models.TextField(null=True)
+    group_key = models.TextField(null=True)
+    received = models.BigIntegerField()
+    body = models.TextField()
+
+    class Meta:
+        db_table = "record"
+        constraints = [UniqueConstraint(fields=["project", "key"], name="record_key")]
+        indexes = [
+            Index(fields=["project", "link"], name="record_link", condition=Q(link__isnull=False)),
+            Index(fields=["project", "group_key"], name="record_group", condition=Q(group_key__isnull=False)),
+        ]
+
+
+class RunRow(Row):
+    run_id = models.TextField()
+    version = models.BigIntegerField()
+    name = models.TextField()
+    tags = models.TextField()
+    """One a line."""
+    opened = models.BigIntegerField()
+    """The seq of its first event, which orders runs in a way that paging can rely on."""
+    updated = models.BigIntegerField()
+    finished = models.BooleanField()
+    packets = models.IntegerField()
+    rejected = models.IntegerField()
+    unacknowledged = models.IntegerField()
+    faulty = models.IntegerField()
+    waiting = models.IntegerField()
+    state = models.TextField()
+
+    class Meta:
+        db_table = "run"
+        constraints = [UniqueConstraint(fields=["project", "run_id"], name="run_key")]
+        indexes = [
+            Index(fields=["project", "opened"], name="run_opened"),
+            Index(fields=["project", "updated"], name="run_updated"),
+        ]
+
+    @cached_property
+    def run(self) -> Run:
+        return RUN.decode(self.state)
+
+
+class PacketRow(Row):
+    packet_id = models.TextField()
+    run_id = models.TextField()
+    version = models.BigIntegerField()
+    received = models.BigIntegerField(null=True)
+    """When its `packet.created` arrived."""
+    source = models.TextField(null=True)
+    target = models.TextField(null=True)
+    objective = models.TextField()
+    delivery = models.TextField()
+    status = models.TextField()
+    verdict = models.TextField(null=True)
+    faulty = models.BooleanField()
+    """It has an error of its own, whatever the rest of its run shows."""
+    breached = models.BooleanField()
+    """The gate found a violation while a contract applied."""
+    unfinished = models.BooleanField()
+    due = models.BigIntegerField(null=True)
+    state = models.TextField()
+
+    class Meta:
+        db_table = "packet"
+        constraints = [UniqueConstraint(fields=["project", "packet_id"], name="packet_key")]
+        indexes = [
+            Index(fields=["project", "run_id", "version"], name="packet_run"),
+            Index(fields=["project", "received"], name="packet_received"),
+            Index(fields=["project", "received"], name="packet_faulty", condition=Q(faulty=True)),
+            Index(fields=["project", "received"], name="packet_breached", condition=Q(breached=True)),
+            Index(fields=["project", "run_id"], name="packet_unfinished", condition=Q(unfinished=True)),
+            Index(fields=["due"], name="packet_due", condition=Q(due__isnull=False)),
+        ]
+
+    @cached_property
+    def packet(self) -> Packet:
+        return PACKET.decode(self.state)
+
+
+class EscalationRow(Row):
+    escalation_id = models.TextField()
+    run_id = models.TextField()
+    packet_id = models.TextField(null=True)
+    raised_seq = models.BigIntegerField(null=True)
+    """Null while only its withdrawal has arrived. Such a row is not shown."""
+    status = models.TextField()
+    asker = models.TextField(null=True)
+    question = models.TextField()
+    decided_by = models.TextField(null=True)
+    note = models.TextField()
+    opened = models.BigIntegerField()
+    settled = models.BigIntegerField(null=True)
+    due = models.BigIntegerField(null=True)
+    state = models.TextField()
+
+    class Meta:
+        db_table = "escalation"
+        constraints = [UniqueConstraint(fields=["project", "escalation_id"], name="escalation_key")]
+        indexes = [
+            Index(fields=["project", "status", "raised_seq"], name="escalation_status"),
+            Index(fields=["project", "raised_seq"], name="escalation_raised"),
+            Index(fields=["project", "run_id"], name="escalation_run"),
+            Index(fields=["due"], name="escalation_due", condition=Q(due__isnull=False)),
+        ]
+
+    @cached_property
+    def escalation(self) -> Escalation:
+        return ESCALATION.decode(self.state)
+
+
+class PresenceRow(Row):
+    run_id = models.TextField()
+    agent = models.TextField()
+    state = models.TextField()
+
+    class Meta:
+        db_table = "presence"
+        constraints = [UniqueConstraint(fields=["project", "run_id", "agent"], name="presence_key")]
+
+
+class ClaimRow(Row):
+    """A packet holds an idempotency key or a resource now."""
+
+    claim = models.TextField()
+    packet_id = models.TextField()
+    seq = models.BigIntegerField()
+
+    class Meta:
+        db_table = "claim"
+        constraints = [UniqueConstraint(fields=["project", "packet_id", "claim"], name="claim_key")]
+        indexes = [Index(fields=["project", "claim", "seq"], name="claim_holders")]
+
+
+class RefusalRow(Row):
+    received = models.BigIntegerField()
+    sent_by = models.TextField()
+    subject = models.TextField()
+    code = models.TextField()
+    message = models.TextField()
+
+    class Meta:
+        db_table = "refusal"
+        indexes = [Index(fields=["project", "id"], name="refusal_latest")]

@@ -1,0 +1,28 @@
+"""Recomputing all derived state from the log."""
+
+from django.db import transaction
+
+from handoffs import wakeups
+from handoffs.models import EventRow
+from handoffs.protocol import ledger
+from handoffs.store import derived, log, sql
+from handoffs.store.books import StoredBooks
+
+
+def rebuild(project_id: int) -> int:
+    """Returns the number of events. It is one transaction, so readers see the old state or the new; writers wait."""
+    count = 0
+    with transaction.atomic():
+        last_seq = sql.lock_project(project_id)[0]
+        for table in derived.TABLES:
+            table.objects.filter(project_id=project_id).delete()
+        for events in log.batches(EventRow.objects.filter(project_id=project_id)):
+            books = StoredBooks(project_id)
+            books.horizon = events[-1].seq
+            books.load_packets(event.packet_id for event in events if event.packet_id)
+            ledger.replay(books, events)
+            books.last_seq = last_seq
+            books.save()
+            count += len(events)
+    wakeups.announce([wakeups.project_topic(project_id)])
+    return count

@@ -1,0 +1,104 @@
+"""A run as it stands, or as it stood: all that its pages and the API say of it, without payloads or outputs."""
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass
+from functools import cached_property
+
+from handoffs.contracts import all_contracts
+from handoffs.models import ESCALATION, PACKET, PRESENCE, EscalationRow, EventRow, PacketRow, PresenceRow, Project, RunRow
+from handoffs.protocol import ledger
+from handoffs.protocol.books import Books
+from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.lineage import Lineage
+from handoffs.protocol.packets import Packet
+from handoffs.protocol.runs import Presence, Run
+from handoffs.store import log
+
+_CACHED_PACKETS = 30_000
+_CACHED_RUNS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Shared between threads: read it, and never change it."""
+
+    project_id: int
+    run: Run
+    version: int
+    """Differs whenever the run does."""
+    _packets: dict[str, Packet]
+    presences: dict[str, Presence]
+    escalations: dict[str, Escalation]
+    """In the order in which they were raised."""
+    at: int | None = None
+    """The seq that it is a replay up to."""
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        return Lineage(self._packets.values())
+
+    @property
+    def packets(self) -> dict[str, Packet]:
+        """In order of creation."""
+        return self.lineage.packets
+
+
+_cache: OrderedDict[tuple[object, ...], Snapshot] = OrderedDict()
+_lock = threading.Lock()
+
+
+def snapshot(project: Project, run_id: str, at: int | None = None) -> Snapshot | None:
+    """One query if the run has not changed; otherwise only the packets that did are read."""
+    row = RunRow.objects.filter(project=project, run_id=run_id).first()
+    if row is None:
+        return None
+    if at is not None and at >= row.run.last_seq:
+        at = None
+    key = (project.pk, project.created_at, run_id, at)
+    with _lock:
+        known = _cache.get(key)
+    if known is None or known.version != row.version:
+        known = _current(row, known) if at is None else _replayed(row, at)
+    with _lock:
+        _cache[key] = known
+        _cache.move_to_end(key)
+        while len(_cache) > _CACHED_RUNS or (len(_cache) > 2 and sum(each.run.packets for each in _cache.values()) > _CACHED_PACKETS):
+            _cache.popitem(last=False)
+    return known
+
+
+def snapshot_of_packet(project: Project, packet_id: str) -> Snapshot | None:
+    run_id = PacketRow.objects.filter(project=project, packet_id=packet_id).values_list("run_id", flat=True).first()
+    found = snapshot(project, run_id) if run_id else None
+    return found if found and packet_id in found.packets else None
+
+
+def _current(row: RunRow, known: Snapshot | None) -> Snapshot:
+    ours = {"project_id": row.project_id, "run_id": row.run_id}
+    changed = PacketRow.objects.filter(**ours, version__gt=known.version if known else -1)
+    packets = dict(known._packets) if known else {}
+    packets.update((key, PACKET.decode(state)) for key, state in changed.values_list("packet_id", "state"))
+    if known and len(packets) != row.packets:
+        # A packet has left the run, or a commit came between the two queries.
+        return _current(row, None)
+    presences = map(PRESENCE.decode, PresenceRow.objects.filter(**ours).values_list("state", flat=True))
+    escalations = map(ESCALATION.decode, EscalationRow.objects.filter(**ours).values_list("state", flat=True))
+    return _assemble(row, row.run, packets, list(presences), list(escalations), None)
+
+
+def _replayed(row: RunRow, at: int) -> Snapshot:
+    books = Books(all_contracts(row.project_id))
+    for events in log.batches(EventRow.objects.filter(project_id=row.project_id, run_id=row.run_id, seq__lte=at)):
+        ledger.replay(books, events)
+    packets = {key: packet for key, packet in books.packets.items() if packet}
+    presences, escalations = filter(None, books.presences.values()), filter(None, books.escalations.values())
+    return _assemble(row, books.run(row.run_id), packets, list(presences), list(escalations), at)
+
+
+def _assemble(
+    row: RunRow, run: Run, packets: dict[str, Packet], presences: list[Presence], escalations: list[Escalation], at: int | None
+) -> Snapshot:
+    raised = sorted((each for each in escalations if each.raised_seq), key=lambda each: each.raised_seq or 0)
+    by_agent = {each.agent: each for each in presences}
+    return Snapshot(row.project_id, run, row.version, packets, by_agent, {each.id: each for each in raised}, at)

@@ -1,0 +1,1 @@
+"""The write path's storage: the books in a database, and the writer that commits them."""

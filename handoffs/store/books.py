@@ -1,0 +1,183 @@
+"""The books of one project, for the length of one transaction."""
+
+import json
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+
+from handoffs.models import (
+    ESCALATION,
+    PACKET,
+    PRESENCE,
+    RUN,
+    ContractRow,
+    EscalationRow,
+    EventRow,
+    PacketRow,
+    Project,
+    RunRow,
+)
+from handoffs.placements import placements
+from handoffs.protocol.books import Books, Changes, Policy
+from handoffs.protocol.contracts import Contract, split_ref
+from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.events import Event
+from handoffs.protocol.packets import Packet
+from handoffs.protocol.runs import Presence, Run
+from handoffs.protocol.values import DECODER
+from handoffs.store import derived, log, sql
+
+# Only the first holder that is not an ancestor is ever named, so a flood of duplicates need not be read.
+_MOST_HOLDERS = 1000
+
+
+class StoredBooks(Books):
+    """Loads what is asked for once, and saves what changed in a few statements. Needs an open transaction."""
+
+    def __init__(self, project_id: int) -> None:
+        last_seq, self.version, ack_timeout_ms, vague_phrases = sql.lock_project(project_id)
+        super().__init__(policy=_policy(ack_timeout_ms, vague_phrases), last_seq=last_seq)
+        self.project_id = project_id
+        self.saved: list[Changes] = []
+        """Everything that this transaction has written."""
+        self.horizon: int | None = None
+        """While the log is being replayed, the last event that has happened."""
+
+    def prefetch(self, events: list[Event]) -> None:
+        """Load what these events will touch, in one query for each table."""
+        unknown = {event.id for event in events}.difference(self.events_by_id)
+        self.events_by_id.update(dict.fromkeys(unknown))
+        self.events_by_id.update((event.id, event) for event in log.find(self.project_id, "event_id", unknown))
+        ids = {event.packet_id for event in events}
+        ids.update(event.details.get("parentPacketId") for event in events if event.type == "packet.created")
+        self.load_packets(each for each in ids if each)
+        ending = {event.packet_id for event in events if event.type == "packet.terminal" and event.packet_id}
+        packets = filter(None, map(self.packets.get, ending))
+        verified = {packet.terms.seq for packet in packets if packet.terms and packet.terms.verified}
+        for event in log.find(self.project_id, "seq", verified.difference(self.events_by_seq)):
+            self.events_by_seq[event.seq] = event
+        self._load_runs({event.named_run for event in events if event.named_run})
+
+    def load_packets(self, packet_ids: Iterable[str]) -> None:
+        unknown = set(packet_ids).difference(self.packets)
+        self.packets.update(dict.fromkeys(unknown))
+        for packet_id, state in sql.select(PacketRow, "packet_id, state", self.project_id, "packet_id", unknown):
+            self.packets[packet_id] = PACKET.decode(state)
+
+    def packet(self, packet_id: str) -> Packet | None:
+        if packet_id not in self.packets:
+            self.load_packets([packet_id])
+        return self.packets[packet_id]
+
+    def run(self, run_id: str) -> Run:
+        if run_id not in self.runs:
+            self._load_runs({run_id})
+        return self.runs[run_id]
+
+    def escalation(self, escalation_id: str) -> Escalation | None:
+        if escalation_id not in self.escalations:
+            rows = list(sql.select(EscalationRow, "state", self.project_id, "escalation_id", [escalation_id]))
+            self.escalations[escalation_id] = ESCALATION.decode(rows[0][0]) if rows else None
+        return self.escalations[escalation_id]
+
+    def presence(self, run_id: str, agent: str) -> Presence | None:
+        if (run_id, agent) not in self.presences:
+            state = sql.presence(self.project_id, run_id, agent)
+            self.presences[run_id, agent] = PRESENCE.decode(state) if state else None
+        return self.presences[run_id, agent]
+
+    def event_named(self, event_id: str) -> Event | None:
+        if event_id not in self.events_by_id:
+            self.events_by_id[event_id] = next(iter(log.find(self.project_id, "event_id", [event_id])), None)
+        return self.events_by_id[event_id]
+
+    def event(self, seq: int) -> Event:
+        if seq not in self.events_by_seq:
+            (self.events_by_seq[seq],) = log.find(self.project_id, "seq", [seq])
+        return self.events_by_seq[seq]
+
+    def events_of(self, packet_id: str) -> list[Event]:
+        events = {event.seq: event for event in log.find(self.project_id, "packet_id", [packet_id])}
+        events.update((event.seq, event) for event in super().events_of(packet_id))
+        return [event for seq, event in events.items() if self.horizon is None or seq <= self.horizon]
+
+    def unfinished(self, run_id: str) -> list[Packet]:
+        stored = sql.unfinished_packets(self.project_id, run_id)
+        self.load_packets(stored)
+        packets = (self.packets[packet_id] for packet_id in stored if packet_id not in self._touched.get(run_id, ()))
+        return [*super().unfinished(run_id), *(packet for packet in packets if packet and packet.run_id == run_id)]
+
+    def holders(self, claim: str) -> dict[str, None]:
+        if claim not in self.claims:
+            self.claims[claim] = dict.fromkeys(sql.first_holders(self.project_id, claim, _MOST_HOLDERS))
+        return self.claims[claim]
+
+    def contract(self, ref: str) -> Contract | None:
+        if ref not in self.contracts:
+            name, version = split_ref(ref)
+            if version is None:
+                return self._newest_contracts.get(name)
+            row = ContractRow.objects.filter(project_id=self.project_id, name=name, version=version).first()
+            if row is None:
+                return None
+            self.contracts[ref] = row.contract
+        return self.contracts[ref]
+
+    def routed_contracts(self) -> list[Contract]:
+        return [contract for contract in self._newest_contracts.values() if "route" in contract.body]
+
+    def forget_contracts(self) -> None:
+        """Call after storing a contract, so that the rest of the transaction is bound by it."""
+        self.__dict__.pop("_newest_contracts", None)
+
+    def placement(self, agent: str) -> str | None:
+        return self._placements.get(agent)
+
+    def refile(self, packet_id: str, run_id: str) -> None:
+        super().refile(packet_id, run_id)
+        EventRow.objects.filter(project_id=self.project_id, packet_id=packet_id).update(run_id=run_id)
+        for event in self.events_of(packet_id):
+            self.events_by_id[event.id] = event
+
+    def remove(self, events: list[Event]) -> None:
+        """Take saved events out of the log."""
+        gone = {event.seq for event in events}
+        sql.delete(EventRow, self.project_id, "seq", gone)
+        for event in events:
+            self.events_by_id[event.id] = None
+            self._events_by_packet.pop(event.packet_id or "", None)
+
+    def save(self) -> None:
+        self.settle()
+        changes, self.changes = self.changes, Changes()
+        if changes.runs:
+            self.version += 1
+            if self.horizon is None:
+                log.append(self.project_id, changes.events)
+            derived.save(self.project_id, self.version, changes)
+            sql.advance_project(self.project_id, self.last_seq, self.version)
+            self.saved.append(changes)
+
+    def _load_runs(self, run_ids: set[str]) -> None:
+        unknown = run_ids.difference(self.runs)
+        self.runs.update((run_id, Run(run_id)) for run_id in unknown)
+        for run_id, state in sql.select(RunRow, "run_id, state", self.project_id, "run_id", unknown):
+            self.runs[run_id] = RUN.decode(state)
+
+    @cached_property
+    def _newest_contracts(self) -> dict[str, Contract]:
+        rows = sql.newest_contracts(self.project_id)
+        newest = {name: Contract(name, version, _body(body), since) for name, version, body, since in rows}
+        self.contracts.update((contract.ref, contract) for contract in newest.values())
+        return newest
+
+    @cached_property
+    def _placements(self) -> dict[str, str]:
+        return placements(self.project_id)
+
+
+_body = lru_cache(maxsize=1024)(DECODER.decode)
+
+
+@lru_cache(maxsize=256)
+def _policy(ack_timeout_ms: int, vague_phrases: str) -> Policy:
+    return Project(ack_timeout_ms=ack_timeout_ms, vague_phrases=json.loads(vague_phrases)).policy()

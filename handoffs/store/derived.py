@@ -1,0 +1,82 @@
+"""Saving the state that the log implies: packets, runs, escalations, presences and claims."""
+
+from typing import Any
+
+import msgspec
+
+from handoffs.models import ClaimRow, EscalationRow, PacketRow, PresenceRow, RunRow
+from handoffs.protocol.books import Changes
+from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.packets import FINAL, Packet
+from handoffs.protocol.runs import Run
+from handoffs.store import sql
+
+TABLES = (PacketRow, RunRow, EscalationRow, PresenceRow, ClaimRow)
+_ENCODER = msgspec.json.Encoder()
+
+
+def save(project_id: int, version: int, changes: Changes) -> None:
+    sql.delete(PacketRow, project_id, "packet_id", changes.dropped_packets)
+    sql.upsert(
+        PacketRow,
+        "packet_id",
+        "run_id, version, received, source, target, objective, delivery, status, verdict, faulty, breached, "
+        "unfinished, due, state",
+        [_packet_row(project_id, version, packet) for packet in changes.packets.values()],
+    )
+    sql.upsert(
+        RunRow,
+        "run_id",
+        "version, name, tags, updated, finished, packets, rejected, unacknowledged, faulty, waiting, state, opened",
+        [_run_row(project_id, version, run) for run in changes.runs.values() if run.events],
+    )
+    sql.upsert(
+        EscalationRow,
+        "escalation_id",
+        "run_id, packet_id, raised_seq, status, asker, question, decided_by, note, opened, settled, due, state",
+        [_escalation_row(project_id, escalation) for escalation in changes.escalations.values()],
+    )
+    presences = [(project_id, *key, _json(presence)) for key, presence in changes.presences.items()]
+    sql.upsert(PresenceRow, "run_id, agent", "state", presences)
+    claims = [(project_id, packet_id, claim, seq) for (claim, packet_id), seq in changes.claims.items()]
+    sql.upsert(ClaimRow, "packet_id, claim", "seq", [row for row in claims if row[3] is not None])
+    sql.release_claims([row[:3] for row in claims if row[3] is None])
+    if emptied := [run.id for run in changes.runs.values() if not run.events]:
+        sql.delete(RunRow, project_id, "run_id", emptied)
+        sql.delete(PresenceRow, project_id, "run_id", emptied)
+
+
+def _json(subject: msgspec.Struct) -> str:
+    return _ENCODER.encode(subject).decode()
+
+
+def _packet_row(project_id: int, version: int, packet: Packet) -> tuple[Any, ...]:
+    state, terms = packet.state, packet.terms
+    return (
+        project_id,
+        packet.id,
+        packet.run_id,
+        version,
+        terms.received if terms else None,
+        packet.source,
+        state.target,
+        packet.objective,
+        state.delivery,
+        state.status,
+        state.verdict.verdict if state.verdict else None,
+        bool(state.findings) and state.findings[0].severity == "error",
+        bool(terms and terms.ruling.violations and terms.ruling.contracts),
+        state.status not in FINAL or state.delivery in ("awaiting", "unacknowledged"),
+        state.due,
+        _json(packet),
+    )
+
+
+def _run_row(project_id: int, version: int, run: Run) -> tuple[Any, ...]:
+    counts = (run.packets, run.rejected, run.unacknowledged, run.faulty, run.waiting)
+    return (project_id, run.id, version, run.name, "\n".join(run.tags), run.updated, run.finished, *counts, _json(run), run.first_seq)
+
+
+def _escalation_row(project_id: int, each: Escalation) -> tuple[Any, ...]:
+    asked = (each.run_id, each.packet_id, each.raised_seq, each.state, each.asker, each.question)
+    return (project_id, each.id, *asked, each.decided_by, each.note, each.opened, each.settled, each.due, _json(each))

@@ -1,0 +1,114 @@
+"""All of Transom's raw SQL. The write path works on sets of rows, where the ORM would cost more than the database."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from django.db import connection
+
+Table = type[Any]
+_CHUNK = 900
+
+
+def select(table: Table, columns: str, project_id: int, key: str, values: Collection[Any]) -> Iterator[tuple[Any, ...]]:
+    """The rows of a project whose key is one of the values."""
+    for where, parameters in _matching(project_id, key, values):
+        yield from _rows(f"SELECT {columns} FROM {table._meta.db_table} WHERE {where}", *parameters)
+
+
+def delete(table: Table, project_id: int, key: str, values: Collection[Any]) -> None:
+    with connection.cursor() as cursor:
+        for where, parameters in _matching(project_id, key, values):
+            cursor.execute(f"DELETE FROM {table._meta.db_table} WHERE {where}", parameters)
+
+
+def insert(table: Table, columns: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Each row starts with its project's id, which `columns` leaves out."""
+    if not rows:
+        return
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql" and len(rows) > 8:
+            statement = f"COPY {table._meta.db_table} (project_id, {columns}) FROM STDIN"
+            with connection.wrap_database_errors, cursor.copy(statement) as copy:
+                for row in rows:
+                    copy.write_row(row)
+        else:
+            cursor.executemany(_inserting(table, columns), rows)
+
+
+def upsert(table: Table, key: str, columns: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Rows are the project's id, the key and the columns."""
+    if rows:
+        updates = ", ".join(f"{column} = excluded.{column}" for column in columns.split(", "))
+        inserting = _inserting(table, f"{key}, {columns}")
+        with connection.cursor() as cursor:
+            cursor.executemany(f"{inserting} ON CONFLICT (project_id, {key}) DO UPDATE SET {updates}", rows)
+
+
+def lock_project(project_id: int) -> tuple[int, int, int, str]:
+    """Wait for our turn to write to a project, and read its last seq, its version and its policy.
+
+    Holding the row until the commit makes seq follow commit order, so a reader of the log skips nothing, and makes
+    every race within a project go one way on all servers. SQLite's IMMEDIATE transactions do the same already.
+    """
+    lock = " FOR NO KEY UPDATE" if connection.vendor == "postgresql" else ""
+    columns = "last_seq, version, ack_timeout_ms, CAST(vague_phrases AS TEXT)"
+    for row in _rows(f"SELECT {columns} FROM handoffs_project WHERE id = %s{lock}", project_id):
+        return row
+    raise LookupError("The project no longer exists.")
+
+
+def advance_project(project_id: int, last_seq: int, version: int) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "UPDATE handoffs_project SET last_seq = %s, version = %s WHERE id = %s", [last_seq, version, project_id]
+        )
+
+
+def first_holders(project_id: int, claim: str, most: int) -> list[str]:
+    query = "SELECT packet_id FROM claim WHERE project_id = %s AND claim = %s ORDER BY seq LIMIT %s"
+    return [row[0] for row in _rows(query, project_id, claim, most)]
+
+
+def presence(project_id: int, run_id: str, agent: str) -> str | None:
+    query = "SELECT state FROM presence WHERE project_id = %s AND run_id = %s AND agent = %s"
+    return next((row[0] for row in _rows(query, project_id, run_id, agent)), None)
+
+
+def unfinished_packets(project_id: int, run_id: str) -> list[str]:
+    query = 'SELECT packet_id FROM packet WHERE project_id = %s AND run_id = %s AND "unfinished"'
+    return [row[0] for row in _rows(query, project_id, run_id)]
+
+
+def newest_contracts(project_id: int) -> list[tuple[Any, ...]]:
+    newest = "SELECT MAX(version) FROM contract WHERE project_id = one.project_id AND name = one.name"
+    query = f"SELECT name, version, body, since FROM contract one WHERE project_id = %s AND version = ({newest})"
+    return _rows(f"{query} ORDER BY name", project_id)
+
+
+def release_claims(rows: Sequence[tuple[int, str, str]]) -> None:
+    if rows:
+        with connection.cursor() as cursor:
+            cursor.executemany("DELETE FROM claim WHERE project_id = %s AND packet_id = %s AND claim = %s", rows)
+
+
+def _rows(query: str, *parameters: Any) -> list[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(query, parameters)
+        rows: list[tuple[Any, ...]] = cursor.fetchall()
+    return rows
+
+
+def _inserting(table: Table, columns: str) -> str:
+    marks = ", ".join(["%s"] * (columns.count(",") + 2))
+    return f"INSERT INTO {table._meta.db_table} (project_id, {columns}) VALUES ({marks})"
+
+
+def _matching(project_id: int, key: str, values: Collection[Any]) -> Iterator[tuple[str, list[Any]]]:
+    listed = list(values)
+    if connection.vendor == "postgresql":
+        if listed:
+            yield f"project_id = %s AND {key} = ANY(%s)", [project_id, listed]
+        return
+    for start in range(0, len(listed), _CHUNK):
+        chunk = listed[start : start + _CHUNK]
+        yield f"project_id = %s AND {key} IN ({', '.join(['%s'] * len(chunk))})", [project_id, *chunk]

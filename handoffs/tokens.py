@@ -1,0 +1,43 @@
+"""Bearer tokens. Only a digest is stored; the secret has 256 random bits, so a fast hash is enough."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.utils import timezone
+
+from handoffs import wakeups
+from handoffs.models import Project, Role, Token
+from handoffs.protocol.events import Origin, Sender
+from handoffs.store.writer import writer
+
+_USE_PRECISION = timedelta(minutes=1)
+
+
+def create_token(project: Project, role: Role, name: str, agent: str = "") -> tuple[Token, str]:
+    secret = f"trn_{secrets.token_hex(32)}"
+    token = project.tokens.create(role=role, name=name, agent=agent, digest=_digest(secret), hint=secret[:10])
+    return token, secret
+
+
+def find_token(secret: str) -> Token | None:
+    token = Token.objects.select_related("project").filter(digest=_digest(secret), revoked_at=None).first()
+    now = timezone.now()
+    if token and (token.last_used_at is None or now - token.last_used_at > _USE_PRECISION):
+        # Through the writer and not waited for, so that a read never queues for the database's write lock.
+        used = Token.objects.filter(pk=token.pk)
+        writer.submit(token.project_id, lambda _: used.update(last_used_at=now))
+    return token
+
+
+def revoke_token(token: Token) -> None:
+    Token.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now())
+    wakeups.announce([wakeups.ACCESS])
+
+
+def sender_of(token: Token, origin: Origin = "sender") -> Sender:
+    return Sender(token.name, f"token:{token.digest[:12]}", origin, token.agent or None)
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
