@@ -86,7 +86,9 @@ def restore_event(books: StoredBooks, event: Event, now: int) -> bool:
         return False
     packet = books.packet(event.packet_id) if event.packet_id else None
     if packet and packet.run_id != event.run_id:
-        raise Refused("packet_id_conflict", f"The packet {packet.id} is in the run {packet.run_id}, not in {event.run_id}")
+        raise Refused(
+            "packet_id_conflict", f"The packet {packet.id} is in the run {packet.run_id}, not in {event.run_id}"
+        )
     if is_restated(books, event, packet):
         return False
     for ref in event.stamps.get("gate", {}).get("contracts", ()):

@@ -26,7 +26,9 @@ def import_file(project_id: int, name: str, file: IO[bytes], sender: Sender, is_
     elif isinstance(first, dict):
         items = chain([first], items)
     else:
-        raise Refused("unknown_format", f"{name} is in no format that Transom reads: events, an export or Mailman packets.")
+        raise Refused(
+            "unknown_format", f"{name} is in no format that Transom reads: events, an export or Mailman packets."
+        )
     run_id = f"{name[:150]} {fingerprint(first)[:8]}"
     total, offset, last = Receipt(), 0, None
     while batch := list(islice(items, _BATCH)):

@@ -12,7 +12,13 @@ from handoffs.store.records import StoredShelf
 
 
 def take_records(
-    books: StoredBooks, records: list[Record], infer: Infer, sender: Sender, now: int, limits: Limits, default_run: str | None
+    books: StoredBooks,
+    records: list[Record],
+    infer: Infer,
+    sender: Sender,
+    now: int,
+    limits: Limits,
+    default_run: str | None,
 ) -> list[bool | Refused]:
     """For each record: True if it was stored, False if it is a duplicate, or why it was refused."""
     shelf = StoredShelf(books.project_id)
@@ -29,7 +35,10 @@ def take_records(
     shelf.add(list(fresh.values()), now)
     refusals = revise(books, infer(list(fresh.values()), shelf), sender, now, limits, default_run) if fresh else {}
     shelf.discard(refusals.keys() & fresh.keys())
-    return [refusals.get(record.key, outcome) if outcome is True else outcome for record, outcome in zip(records, outcomes, strict=True)]
+    return [
+        refusals.get(record.key, outcome) if outcome is True else outcome
+        for record, outcome in zip(records, outcomes, strict=True)
+    ]
 
 
 def revise(
@@ -51,7 +60,9 @@ def revise(
     books.save()
     earlier = log.find(books.project_id, "basis", inferred)
     runs = {event.basis: event.run_id for event in earlier}
-    outdated = [old for old in earlier if not (old.id in events and events[old.id].repeats(old)) and not _is_binding(old)]
+    outdated = [
+        old for old in earlier if not (old.id in events and events[old.id].repeats(old)) and not _is_binding(old)
+    ]
     if outdated:
         books.remove(outdated)
         retraction.forget(books, outdated)

@@ -27,7 +27,9 @@ def readouts(project_id: int, packets: Iterable[Packet]) -> Iterator[Readout]:
     remaining = iter(packets)
     while chunk := list(islice(remaining, _AT_ONCE)):
         wanted = [_seqs(packet) for packet in chunk]
-        events = {each.seq: each for each in log.find(project_id, "seq", {seq for seqs in wanted for seq in seqs if seq})}
+        events = {
+            each.seq: each for each in log.find(project_id, "seq", {seq for seqs in wanted for seq in seqs if seq})
+        }
         for packet, seqs in zip(chunk, wanted, strict=True):
             created, edit, result = (events.get(seq or 0) for seq in seqs)
             fields = created.details if created else {}

@@ -6,7 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from handoffs.contracts import all_contracts
-from handoffs.models import ESCALATION, PACKET, PRESENCE, EscalationRow, EventRow, PacketRow, PresenceRow, Project, RunRow
+from handoffs.models import (
+    ESCALATION,
+    PACKET,
+    PRESENCE,
+    EscalationRow,
+    EventRow,
+    PacketRow,
+    PresenceRow,
+    Project,
+    RunRow,
+)
 from handoffs.protocol import ledger
 from handoffs.protocol.books import Books
 from handoffs.protocol.escalations import Escalation
@@ -63,7 +73,9 @@ def snapshot(project: Project, run_id: str, at: int | None = None) -> Snapshot |
     with _lock:
         _cache[key] = known
         _cache.move_to_end(key)
-        while len(_cache) > _CACHED_RUNS or (len(_cache) > 2 and sum(each.run.packets for each in _cache.values()) > _CACHED_PACKETS):
+        while len(_cache) > _CACHED_RUNS or (
+            len(_cache) > 2 and sum(each.run.packets for each in _cache.values()) > _CACHED_PACKETS
+        ):
             _cache.popitem(last=False)
     return known
 
@@ -97,7 +109,12 @@ def _replayed(row: RunRow, at: int) -> Snapshot:
 
 
 def _assemble(
-    row: RunRow, run: Run, packets: dict[str, Packet], presences: list[Presence], escalations: list[Escalation], at: int | None
+    row: RunRow,
+    run: Run,
+    packets: dict[str, Packet],
+    presences: list[Presence],
+    escalations: list[Escalation],
+    at: int | None,
 ) -> Snapshot:
     raised = sorted((each for each in escalations if each.raised_seq), key=lambda each: each.raised_seq or 0)
     by_agent = {each.agent: each for each in presences}

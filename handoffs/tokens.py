@@ -16,12 +16,12 @@ _USE_PRECISION = timedelta(minutes=1)
 
 def create_token(project: Project, role: Role, name: str, agent: str = "") -> tuple[Token, str]:
     secret = f"trn_{secrets.token_hex(32)}"
-    token = project.tokens.create(role=role, name=name, agent=agent, digest=_digest(secret), hint=secret[:10])
+    token = project.tokens.create(role=role, name=name, agent=agent, digest=digest_of(secret), hint=secret[:10])
     return token, secret
 
 
 def find_token(secret: str) -> Token | None:
-    token = Token.objects.select_related("project").filter(digest=_digest(secret), revoked_at=None).first()
+    token = Token.objects.select_related("project").filter(digest=digest_of(secret), revoked_at=None).first()
     now = timezone.now()
     if token and (token.last_used_at is None or now - token.last_used_at > _USE_PRECISION):
         # Through the writer and not waited for, so that a read never queues for the database's write lock.
@@ -39,5 +39,5 @@ def sender_of(token: Token, origin: Origin = "sender") -> Sender:
     return Sender(token.name, f"token:{token.digest[:12]}", origin, token.agent or None)
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

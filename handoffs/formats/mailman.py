@@ -45,7 +45,9 @@ def read(item: Json) -> Record:
 def infer(fresh: list[Record], shelf: Shelf) -> Inferred:
     # A review's verdict depends on its request, and that on the reply which it reviews: two steps at most.
     answers = [answer for record in fresh for answer in shelf.linked(record.key)]
-    further = [each for answer in answers if answer.body["type"] == "review.request" for each in shelf.linked(answer.key)]
+    further = [
+        each for answer in answers if answer.body["type"] == "review.request" for each in shelf.linked(answer.key)
+    ]
     return {record.key: _events(record, shelf) for record in (*fresh, *answers, *further)}
 
 
@@ -64,7 +66,14 @@ def _events(record: Record, shelf: Shelf) -> list[Json]:
         said = [(f"{FORMAT}.{packet['type']}"[:200], None, packet["sender"], {"payload": packet.get("payload")})]
     common = {"taskId": packet.get("taskId"), "timestamp": packet.get("timestamp"), "record": record.key}
     return [
-        {"eventId": fingerprint([record.key, index]), "event": kind, "packetId": packet_id, "actor": actor, "details": details, **common}
+        {
+            "eventId": fingerprint([record.key, index]),
+            "event": kind,
+            "packetId": packet_id,
+            "actor": actor,
+            "details": details,
+            **common,
+        }
         for index, (kind, packet_id, actor, details) in enumerate(said)
     ]
 
@@ -123,7 +132,11 @@ def _reply(packet: Json, request: Record | None, shelf: Shelf) -> list[tuple[str
 
     confidence = packet.get("confidence")
     result = {
-        "finalStatus": "failed" if kind == "error.report" else status if kind == "task.result" and status in FINAL else "completed",
+        "finalStatus": "failed"
+        if kind == "error.report"
+        else status
+        if kind == "task.result" and status in FINAL
+        else "completed",
         "terminalReason": "TIMEOUT" if code == "HANDLER_TIMEOUT" else None,
         "resultSummary": _text(payload.get("summary") or payload.get("notes")),
         "output": packet.get("payload") if packet.get("payload") != {} else None,
@@ -136,7 +149,11 @@ def _reply(packet: Json, request: Record | None, shelf: Shelf) -> list[tuple[str
     judgement = payload.get("verdict", payload.get("approved"))
     if kind == "review.result" and (verdict := _VERDICTS.get(str(judgement).upper())):
         reviewed = request and request.link and _under_review(request.body, shelf.get(request.link))
-        details = {"verifierId": sender, "verdict": verdict, "notes": _text(payload.get("notes") or payload.get("reason"))}
+        details = {
+            "verifierId": sender,
+            "verdict": verdict,
+            "notes": _text(payload.get("notes") or payload.get("reason")),
+        }
         said.append(("verification.verdict", reviewed or request_id, sender, details))
     return said
 

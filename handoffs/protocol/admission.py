@@ -59,7 +59,9 @@ def _check_sender(books: Books, event: Event, sender: Sender, packet: Packet | N
         raise Refused("reserved_event", f"{details['escalationId']} is Transom's: to withdraw it, cancel its packet")
     for field in ("eventId", "packetId", "runId"):
         if event.content.get(field, "").startswith(OURS):
-            raise Refused("invalid_event", f'{event.type}: {field} cannot start with "{OURS}", which marks Transom\'s ids')
+            raise Refused(
+                "invalid_event", f'{event.type}: {field} cannot start with "{OURS}", which is reserved'
+            )
     if sender.agent is None:
         return
     speakers = [event.actor, details["source"] if event.type == "packet.created" else None]
@@ -136,14 +138,21 @@ def _check_route(books: Books, packet: Packet, event: Event) -> None:
         # What applies was fixed on arrival, so a newer contract does not shut the packet's own target out.
         # One that it would have met but for joining the room afterwards does.
         if contract.ref not in terms.ruling.contracts and (agent != terms.target or contract.since < terms.seq):
-            message = f"Packets from {terms.source} to {agent} must pass contract {contract.ref}, and {packet.id} did not"
+            message = (
+                f"Packets from {terms.source} to {agent} must pass contract {contract.ref}, and {packet.id} did not"
+            )
             raise Refused("route_not_gated", f"{message}. Send a new packet to {agent}.")
 
 
 def _race_for_claims(books: Books, packet: Packet, event: Event) -> None:
     """A late acknowledgement takes back the key and the resources only if nobody else has them by now."""
     terms, step = packet.terms, read_step(event)
-    if terms and step and step.kind in ("ack", "tool", "status", "end") and books.state(packet).delivery == "unacknowledged":
+    if (
+        terms
+        and step
+        and step.kind in ("ack", "tool", "status", "end")
+        and books.state(packet).delivery == "unacknowledged"
+    ):
         parent = books.packet(terms.parent_id) if terms.parent_id else None
         duplicate_of, violations = gate.rivals(books, packet.id, terms.key, terms.owns, parent)
         if violations and step.value not in ("cancelled", "pending", "assigned"):
@@ -163,7 +172,9 @@ def _announce(books: Books, created: Event, ruling: Ruling, now: int) -> None:
 
 
 def _ask_about(books: Books, packet: Json, ruling: Ruling) -> Json:
-    schemas = [each.body["payloadSchema"] for each in ledger.contracts_of(books, ruling) if "payloadSchema" in each.body]
+    schemas = [
+        each.body["payloadSchema"] for each in ledger.contracts_of(books, ruling) if "payloadSchema" in each.body
+    ]
     details = {
         "escalationId": ruling.escalation_id,
         "question": packet.get("objective") or f"Let {packet['source']} hand this to {packet['target']}?",

@@ -113,3 +113,10 @@ def _packet_field(path: str) -> str:
         if to_camel(part) in known:
             parts[index] = to_camel(part)
     return ".".join(parts)
+
+
+def body_schema() -> Json:
+    """A contract's JSON Schema, in one piece."""
+    schema = _BODY.json_schema()
+    schema["properties"]["route"] = schema.pop("$defs")["Route"]
+    return schema

@@ -63,9 +63,13 @@ def find(fold: Fold) -> list[Finding]:
     if fold.terms and fold.terms.ruling.violations:
         approved = packet.release is not None and packet.release.state == "approved"
         severity: Severity = "warning" if approved else "error"
-        found += [Finding(each.code, severity, "handoff", each.message, each.path) for each in fold.terms.ruling.violations]
+        found += [
+            Finding(each.code, severity, "handoff", each.message, each.path) for each in fold.terms.ruling.violations
+        ]
     if verdict and verdict.verdict in ("FAIL", "INCONCLUSIVE"):
-        said = verdict.notes if verdict.by == "transom" else f"{verdict.by} judged it {verdict.verdict}: {verdict.notes}"
+        said = (
+            verdict.notes if verdict.by == "transom" else f"{verdict.by} judged it {verdict.verdict}: {verdict.notes}"
+        )
         found.append(finding("verification_failed", said.removesuffix(": "), verdict.path))
     for each in _RULES:
         for message in each(fold):

@@ -52,7 +52,9 @@ def rule_on(books: Books, created: Event) -> Ruling:
         messages = beyond_parent(read_terms(created, ruling, []), parent.terms)
         violations += [Violation("authority_escalation", message, "tools") for message in messages]
     if "idempotencyKey" in details or "owns" in details:
-        ruling.duplicate_of, taken = rivals(books, created.packet_id, key_claim(details), resource_claims(details), parent)
+        ruling.duplicate_of, taken = rivals(
+            books, created.packet_id, key_claim(details), resource_claims(details), parent
+        )
         violations += taken
 
     if contracts:
@@ -79,9 +81,15 @@ def breaches(contract: Contract, packet: Json) -> Iterator[Violation]:
         yield Violation("contract_breach", f"{found.message} (contract {contract.ref}).", found.path)
     for path in body.get("require", ()):
         if is_empty(_field(packet, path)):
-            yield Violation("contract_breach", f"{path} is missing or empty, and contract {contract.ref} requires it.", path)
-    if "tools" in body and (extra := {*packet.get("tools", ()), *packet.get("delegableTools", ())} - set(body["tools"])):
-        message = f"It grants {listed(extra)}, which contract {contract.ref} does not allow (only: {listed(body['tools'])})."
+            yield Violation(
+                "contract_breach", f"{path} is missing or empty, and contract {contract.ref} requires it.", path
+            )
+    if "tools" in body and (
+        extra := {*packet.get("tools", ()), *packet.get("delegableTools", ())} - set(body["tools"])
+    ):
+        message = (
+            f"It grants {listed(extra)}, which contract {contract.ref} does not allow (only: {listed(body['tools'])})."
+        )
         yield Violation("authority_escalation", clean(message), "tools")
 
 
@@ -92,7 +100,9 @@ def rivals(
     violations = []
     duplicate_of = next((holder for holder in books.holders(key) if holder != packet_id), None) if key else None
     if duplicate_of:
-        violations.append(Violation("duplicate_work", f"{duplicate_of} already holds its idempotencyKey.", "idempotencyKey"))
+        violations.append(
+            Violation("duplicate_work", f"{duplicate_of} already holds its idempotencyKey.", "idempotencyKey")
+        )
     family = None
     for claim, resource in resources.items():
         for holder in books.holders(claim):

@@ -149,12 +149,15 @@ def _check(books: Books, packet: Packet, step: Step, event: Event) -> None:
         if "checksum" in details and details["checksum"].lower() != checksum(payload_of(books, packet)):
             step.wrong_checksum = brief(details["checksum"], 20)
         seen = versions(details.get("references", []))
-        step.stale = sorted((uri, version) for uri, version in seen.items() if terms.references.get(uri, version) != version)
+        step.stale = sorted(
+            (uri, version) for uri, version in seen.items() if terms.references.get(uri, version) != version
+        )
     elif step.ending and step.value == "completed" and terms.verified:
         result = details if step.has_result else {}
         step.ending.check = verify(books.event(terms.seq).details, contracts_of(books, terms.ruling), result)
-    elif step.kind == "assign" and step.value not in (None, terms.target) and event.seq > terms.seq:
-        if not any(each.kind == "assign" and each.value == step.value for each in packet.steps):
+    elif step.kind == "assign" and event.seq > terms.seq:
+        earlier_targets = {each.value for each in packet.steps if each.kind == "assign"}
+        if step.value not in (None, terms.target, *earlier_targets):
             packet.ack_clock = event.received
 
 
@@ -229,7 +232,9 @@ def release(books: Books, packet: Packet, escalation: Escalation) -> None:
     if escalation.state not in ("open", "withdrawn") and escalation.settled_seq and escalation.settled:
         books.changing(packet)
         by, edited = escalation.decided_by or "", escalation.decision == "edit"
-        packet.release = Release(escalation.state, escalation.settled_seq, escalation.settled, by, escalation.note, edited)
+        packet.release = Release(
+            escalation.state, escalation.settled_seq, escalation.settled, by, escalation.note, edited
+        )
 
 
 def _spread(books: Books, escalation_id: str) -> None:

@@ -74,7 +74,9 @@ class Lineage:
             if key in self.links.children and packet.state.status == "completed" and packet.state.ending:
                 for claim, said in self.disputes(key).items():
                     if claim not in packet.state.ending.resolved:
-                        sides = listed((f"{self.packets[child].target} says {value}" for child, value in said.items()), 4)
+                        sides = listed(
+                            (f"{self.packets[child].target} says {value}" for child, value in said.items()), 4
+                        )
                         yield key, finding("contradiction", f"It completed without settling {claim}: {sides}")
 
     def _find_handled(self) -> set[str]:
@@ -85,7 +87,11 @@ class Lineage:
             if retry not in self.broken and self.packets[retry].state.status == "completed":
                 while (original := links.retry_of.get(retry)) and original not in repaired:
                     repaired.add(retry := original)
-        left_out = {child for parent, children in links.children.items() for child in self.discarded(parent).intersection(children)}
+        left_out = {
+            child
+            for parent, children in links.children.items()
+            for child in self.discarded(parent).intersection(children)
+        }
         handled = (self.broken - consumed) & (repaired | left_out)
         return handled | reachable(handled, links.children)
 
@@ -101,7 +107,8 @@ class Lineage:
                 causes += [
                     child
                     for child in links.children[key]
-                    if child not in discarded and (child in tainted_by or (child in broken and child not in self.handled))
+                    if child not in discarded
+                    and (child in tainted_by or (child in broken and child not in self.handled))
                 ]
             if causes:
                 tainted_by[key], cause = causes, self.packets[causes[0]]
@@ -115,7 +122,9 @@ class Lineage:
         if not candidates:
             return None
         roots = (
-            key for key in candidates if key not in self.tainted_by and live.isdisjoint(self.links.children.get(key, ()))
+            key
+            for key in candidates
+            if key not in self.tainted_by and live.isdisjoint(self.links.children.get(key, ()))
         )
         packet = self.packets[next(roots, candidates[0])]
         errors = [each for each in self.findings[packet.id] if each.severity == "error" and each.code != "tainted"]
@@ -134,7 +143,9 @@ def _against_parent(child: Packet, parent: Packet) -> Iterator[Finding]:
     if ours is None or theirs is None:
         return
     if theirs.constrained and not ours.constrained and not ours.inferred:
-        yield finding("context_diluted", f"Its parent {parent.id} has constraints, and it passes on none", "constraints")
+        yield finding(
+            "context_diluted", f"Its parent {parent.id} has constraints, and it passes on none", "constraints"
+        )
     for message in beyond_parent(ours, theirs):
         yield finding("authority_escalation", message, "tools")
     if ours.tools is None and theirs.delegable_tools is not None:

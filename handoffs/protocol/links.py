@@ -20,7 +20,9 @@ class Links:
             if each.consumes
         }
         # A parent stands on its children as a consumer does on what it consumes, so a circle may run through both.
-        component = _components(packets, {key: [*consumes.get(key, ()), *self.children.get(key, ())] for key in packets})
+        component = _components(
+            packets, {key: [*consumes.get(key, ()), *self.children.get(key, ())] for key in packets}
+        )
         self.consumes = {
             key: [each for each in used if component[each] != component[key]] for key, used in consumes.items()
         }

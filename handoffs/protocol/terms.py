@@ -1,4 +1,4 @@
-"""A packet's terms, from its `packet.created` and the contracts that bound it, and the verifier that holds it to them."""
+"""A packet's terms, from its `packet.created` and its contracts, and the verifier that holds it to them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -62,7 +62,8 @@ def read_terms(created: Event, ruling: Ruling, contracts: list[Contract]) -> Ter
         reviews=details.get("reviews", []),
         tags=[brief(tag, 100) for tag in meta.get("tags", ())],
         inferred=created.inferred,
-        says_done=has_schema or not (is_empty(details.get("expectedOutput")) and is_empty(details.get("acceptanceCriteria"))),
+        says_done=has_schema
+        or not (is_empty(details.get("expectedOutput")) and is_empty(details.get("acceptanceCriteria"))),
         constrained=bool(details.get("constraints")),
         ack_required=meta.get("ackRequired", False),
         timeout_ms=shortest((body.get("timeoutMs") for body in bodies), 0),
@@ -82,7 +83,9 @@ def amounts(fields: Json, *names: str) -> dict[str, float]:
 
 
 def is_empty(value: Any) -> bool:
-    return value is None or (isinstance(value, str | list | dict) and not (value.strip() if isinstance(value, str) else value))
+    return value is None or (
+        isinstance(value, str | list | dict) and not (value.strip() if isinstance(value, str) else value)
+    )
 
 
 def verify(created: Json, contracts: list[Contract], result: Json) -> Verdict:

@@ -74,7 +74,18 @@ def _packet_row(project_id: int, version: int, packet: Packet) -> tuple[Any, ...
 
 def _run_row(project_id: int, version: int, run: Run) -> tuple[Any, ...]:
     counts = (run.packets, run.rejected, run.unacknowledged, run.faulty, run.waiting)
-    return (project_id, run.id, version, run.name, "\n".join(run.tags), run.updated, run.finished, *counts, _json(run), run.first_seq)
+    return (
+        project_id,
+        run.id,
+        version,
+        run.name,
+        "\n".join(run.tags),
+        run.updated,
+        run.finished,
+        *counts,
+        _json(run),
+        run.first_seq,
+    )
 
 
 def _escalation_row(project_id: int, each: Escalation) -> tuple[Any, ...]:

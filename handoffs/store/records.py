@@ -32,7 +32,9 @@ class StoredShelf:
 
     def add(self, records: list[Record], now: int) -> None:
         self._known.update((record.key, record) for record in records)
-        rows = [(self.project_id, each.format, each.key, dump(each.body), each.link, each.group, now) for each in records]
+        rows = [
+            (self.project_id, each.format, each.key, dump(each.body), each.link, each.group, now) for each in records
+        ]
         sql.insert(RecordRow, f"{_COLUMNS}, received", rows)
 
     def discard(self, keys: Collection[str]) -> None:

@@ -88,7 +88,9 @@ class Writer:
             if self._stopping:
                 job.future.set_exception(Unavailable(503, "unavailable", "The server is shutting down. Try again."))
             elif job.size and queued > _QUEUE_BYTES:
-                job.future.set_exception(Unavailable(429, "overloaded", "Events are arriving faster than they can be stored."))
+                job.future.set_exception(
+                    Unavailable(429, "overloaded", "Events are arriving faster than they can be stored.")
+                )
             else:
                 queue = self._queues.setdefault(project_id, deque())
                 queue.appendleft(job) if events is None else queue.append(job)

@@ -1,0 +1,1 @@
+"""People: signing in, and their roles in projects."""

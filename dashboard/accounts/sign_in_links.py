@@ -1,0 +1,27 @@
+"""One-time sign-in links, for the first admin and for anyone who has lost a password."""
+
+import secrets
+from datetime import timedelta
+
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from dashboard.accounts.models import SignInLink
+from dashboard.links import link, public_url
+from handoffs.tokens import digest_of
+
+LIFETIME = timedelta(hours=24)
+
+
+def create_link(user: User) -> str:
+    secret = secrets.token_urlsafe(32)
+    SignInLink.objects.filter(expires_at__lt=timezone.now()).delete()
+    SignInLink.objects.create(user=user, digest=digest_of(secret), expires_at=timezone.now() + LIFETIME)
+    return public_url() + link("sign-in-link", secret)
+
+
+def redeem(secret: str) -> User | None:
+    found = SignInLink.objects.filter(digest=digest_of(secret), expires_at__gt=timezone.now(), user__is_active=True)
+    unused = found.select_related("user").first()
+    # Of two requests at once, only the one whose delete took effect signs in.
+    return unused.user if unused and found.delete()[0] else None

@@ -1,0 +1,73 @@
+"""Every error of the API is `{"code", "message"}`."""
+
+import logging
+
+from django.db import InterfaceError, OperationalError
+from django.http import Http404, HttpRequest, HttpResponse
+from django.views.defaults import page_not_found
+from ninja import NinjaAPI
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+
+from handoffs.protocol.refusals import Refused
+from handoffs.protocol.values import dump
+from handoffs.store.writer import Unavailable, database_away
+
+logger = logging.getLogger(__name__)
+
+_STATUS = {
+    "invalid_json": 400,
+    "invalid_body": 400,
+    "forbidden": 403,
+    "not_found": 404,
+    "contract_conflict": 409,
+    "limit_exceeded": 413,
+}
+
+
+def reply(value: object, status: int = 200) -> HttpResponse:
+    return HttpResponse(dump(value), status=status, content_type="application/json")
+
+
+def error(status: int, code: str, message: str, **more: object) -> HttpResponse:
+    response = reply({"code": code, "message": message, **more}, status)
+    if status in (429, 503):
+        response["Retry-After"] = "1"
+    elif status == 401:
+        response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def missing(kind: str, name: str) -> Refused:
+    return Refused("not_found", f"This project has no {kind} {name}.")
+
+
+def respond_to(request: HttpRequest, problem: Exception) -> HttpResponse:
+    if isinstance(problem, OperationalError | InterfaceError):
+        problem = database_away()
+    match problem:
+        case Refused():
+            return error(_STATUS.get(problem.code, 422), problem.code, problem.message)
+        case Unavailable():
+            return error(problem.status, problem.code, problem.message)
+        case AuthenticationError():
+            return error(401, "unauthorized", "Send a valid token, as Authorization: Bearer <token>.")
+        case ValidationError():
+            first = problem.errors[0]
+            return error(422, "invalid_request", f"{first['loc'][-1]}: {first['msg'].removeprefix('Value error, ')}")
+        case HttpError():
+            return error(problem.status_code, "invalid_request", str(problem))
+        case Http404():
+            return error(404, "not_found", "There is nothing here.")
+    logger.error("%s failed", request.resolver_match and request.resolver_match.route, exc_info=problem)
+    return error(500, "server_error", "Something went wrong in Transom. Its log has the details.")
+
+
+def handle_errors(api: NinjaAPI) -> None:
+    for kind in (Exception, Http404, HttpError, ValidationError, AuthenticationError):
+        api.add_exception_handler(kind, respond_to)  # type: ignore[arg-type]
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if request.path.startswith(("/api/", "/v1/")):
+        return error(404, "not_found", "There is no such route. They are listed at /api/v1/docs.")
+    return page_not_found(request, exception)

@@ -1,0 +1,93 @@
+"""The inbox, waiting for a decision, and making one."""
+
+import time
+from typing import Annotated, Any, Literal
+
+from django.http import HttpRequest, HttpResponse
+from ninja import Query, Router
+from pydantic import BaseModel, BeforeValidator, Field
+
+from dashboard.api import replies
+from dashboard.api.auth import AsyncBearerToken, caller, escalation_for
+from dashboard.api.errors import error, reply
+from dashboard.api.requests import Id, Paging, body_as, documented_body, page
+from dashboard.sockets.socket import RECHECK_SECONDS
+from dashboard.threads import blocking
+from handoffs import escalations, wakeups
+from handoffs.ingest import limits
+from handoffs.models import Role, Token
+from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.fields import DecisionName, Text
+from handoffs.protocol.values import Json
+from handoffs.tokens import sender_of
+
+router = Router(tags=["Escalations"])
+
+_LONGEST_WAIT = 60
+_State = Annotated[
+    Literal["open", "approved", "rejected", "answered", "expired", "withdrawn"], BeforeValidator(str.lower)
+]
+
+
+class DecisionBody(BaseModel):
+    decision: DecisionName
+    note: Text | None = None
+    proposal: Any = None
+
+
+@router.get("/escalations", response={**replies.errors(), 200: replies.Page[replies.Escalation]})
+def list_escalations(
+    request: HttpRequest, paging: Query[Paging], state: _State | None = None, runId: Id | None = None
+) -> HttpResponse:
+    """In the order in which they were raised. Listing them collects no decision."""
+    project_id = caller(request).project_id
+    wanted = {"status": state, "run_id": runId, "raised_seq__gt": paging.cursor}
+    rows = escalations.raised(project_id).filter(**{key: value for key, value in wanted.items() if value})
+    found = [row.escalation for row in rows.order_by("raised_seq")[: paging.size + 1]]
+    return page(paging, found, lambda each: escalations.views(project_id, [each])[0], lambda each: each.raised_seq or 0)
+
+
+@router.get(
+    "/escalations/{id:escalation_id}",
+    auth=AsyncBearerToken(),
+    response={**replies.errors(404), 200: replies.Escalation},
+)
+async def get_escalation(
+    request: HttpRequest, escalation_id: str, wait: Annotated[float, Field(ge=0)] = 0
+) -> HttpResponse:
+    """Answers as soon as it is no longer open, or after `wait` seconds (60 at most)."""
+    token = caller(request)
+    until = time.monotonic() + min(wait, _LONGEST_WAIT)
+    with wakeups.Watch([wakeups.escalation_topic(token.project_id, escalation_id)]) as watch:
+        while (view := await blocking(_read, token, escalation_id, time.monotonic() < until)) is None:
+            await watch.wait(min(RECHECK_SECONDS, until - time.monotonic()))
+    return reply(view)
+
+
+def _read(token: Token, escalation_id: str, patient: bool) -> Json | None:
+    escalation: Escalation = escalation_for(token, escalation_id)
+    if escalation.state == "open" and patient:
+        return None
+    if token.role == Role.AGENT:
+        escalations.collect(token.project_id, [escalation], sender_of(token))
+    return escalations.views(token.project_id, [escalation])[0]
+
+
+@router.post(
+    "/escalations/{id:escalation_id}/decision",
+    response={**replies.errors(400, 403, 404, 413), 200: replies.Escalation, 409: replies.AlreadySettled},
+    openapi_extra=documented_body(DecisionBody.model_json_schema()),
+)
+def decide_escalation(request: HttpRequest, escalation_id: str) -> HttpResponse:
+    """Exactly one decision wins. Any other gets 409, with the view under `escalation`."""
+    token = caller(request, Role.APPROVER)
+    escalation = escalation_for(token, escalation_id)
+    body = body_as(request, DecisionBody)
+    person = sender_of(token, "person")
+    won, view = escalations.decide(
+        token.project_id, escalation.id, person, body.decision, body.note, body.proposal, limits()
+    )
+    if won:
+        return reply(view)
+    by = f" by {view['decision']['by']}" if view["decision"] else ""
+    return error(409, "already_settled", f"This request was already {view['state']}{by}.", escalation=view)

@@ -1,0 +1,5 @@
+"""Claude Code's hooks."""
+
+from ninja import Router
+
+router = Router(tags=["Imports"])

@@ -1,0 +1,151 @@
+"""The shapes of the API's replies, for its OpenAPI document."""
+
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from handoffs.protocol.packets import Delivery, Severity, Side
+
+T = TypeVar("T")
+
+
+class Error(BaseModel):
+    code: str
+    message: str
+
+
+def errors(*more: int) -> dict[int, Any]:
+    return dict.fromkeys((401, 422, 429, 503, *more), Error)
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next: str | None
+
+
+class RefusedItem(Error):
+    index: int
+
+
+class Receipt(BaseModel):
+    accepted: int
+    duplicates: int
+    refused: list[RefusedItem]
+
+
+class Event(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    eventId: str
+    event: str
+    runId: str
+    timestamp: str
+    details: dict[str, Any]
+    seq: int
+    receivedAt: str
+    origin: Literal["sender", "transom", "person"]
+    sentBy: str
+
+
+class Counts(BaseModel):
+    events: int
+    packets: int
+    messages: int
+
+
+class Room(BaseModel):
+    name: str
+    agents: list[str]
+
+
+class FirstBreak(BaseModel):
+    packetId: str
+    side: Side
+    agent: str | None
+    tainted: list[str]
+    code: str
+    message: str
+
+
+class Run(BaseModel):
+    runId: str
+    name: str
+    tags: list[str]
+    finished: bool
+    counts: Counts
+    rooms: list[Room]
+    firstBreak: FirstBreak | None
+
+
+class Finding(BaseModel):
+    code: str
+    severity: Severity
+    side: Side
+    message: str
+    path: str | None
+
+
+class Packet(BaseModel):
+    """The fields that it was created with, and its state."""
+
+    model_config = ConfigDict(extra="allow")
+    packetId: str
+    runId: str
+    source: str | None
+    target: str | None
+    sourceRoom: str | None
+    targetRoom: str | None
+    delivery: Delivery
+    status: str
+    terminalReason: str | None
+    verdict: str | None
+    owner: str | None
+    ownerClaimId: str | None
+    duplicateOf: str | None
+    escalationId: str | None
+    contracts: list[str]
+    inferred: bool
+    createdAt: str
+    acknowledgedAt: str | None
+    endedAt: str | None
+    result: dict[str, Any] | None
+    findings: list[Finding]
+
+
+class Decision(BaseModel):
+    decision: Literal["approve", "edit", "reject", "respond"]
+    by: str
+    at: str
+    note: str | None
+    proposal: Any
+
+
+class Escalation(BaseModel):
+    escalationId: str
+    runId: str
+    packetId: str | None
+    state: Literal["open", "approved", "rejected", "answered", "expired", "withdrawn"]
+    askedBy: str | None
+    question: str | None
+    proposal: Any
+    proposalSchema: Any
+    allow: list[str]
+    raisedAt: str
+    expiresAt: str | None
+    collected: bool
+    decision: Decision | None
+
+
+class AlreadySettled(Error):
+    escalation: Escalation
+
+
+class Contract(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    name: str
+    version: int
+
+
+class Refusal(Error):
+    receivedAt: str
+    sentBy: str
+    subject: str

@@ -1,0 +1,65 @@
+"""Reading what a request brings: its body, its paging and the ids in its query."""
+
+from collections.abc import Callable, Iterable
+from typing import IO, Annotated, Any, TypeVar, cast
+
+from django.http import HttpRequest, HttpResponse
+from ninja import Schema
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
+
+from dashboard.api.errors import reply
+from handoffs.formats import bodies
+from handoffs.ingest import limits
+from handoffs.protocol.fields import explain, read_name
+from handoffs.protocol.refusals import Refused
+from handoffs.protocol.values import Json, dump
+
+T = TypeVar("T")
+Body = TypeVar("Body", bound=BaseModel)
+
+Id = Annotated[str, AfterValidator(read_name)]
+Seq = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Paging(Schema):
+    cursor: Seq | None = Field(None, description="The `next` of the page before")
+    limit: int = Field(100, ge=1, description="1,000 at most. A page of very large items may have fewer.")
+
+    @property
+    def size(self) -> int:
+        return min(self.limit, 1000)
+
+
+def page(paging: Paging, rows: Iterable[T], view: Callable[[T], Json], cursor: Callable[[T], int]) -> HttpResponse:
+    """`rows` should go on past the page if there are more. A page also ends once it is as large as a request may be."""
+    texts: list[str] = []
+    size, last, more = 0, None, False
+    for row in rows:
+        if more := len(texts) == paging.size or size > limits().request_bytes:
+            break
+        texts.append(dump(view(row)))
+        size, last = size + len(texts[-1]), cursor(row)
+    response = reply(None)
+    response.content = f'{{"items":[{",".join(texts)}],"next":{dump(str(last) if more else None)}}}'
+    return response
+
+
+def body_bytes(request: HttpRequest) -> bytes:
+    return bodies.read_bytes(cast(IO[bytes], request), request.headers.get("Content-Encoding", ""), limits())
+
+
+def body_json(request: HttpRequest) -> Any:
+    return bodies.parse(body_bytes(request), limits())
+
+
+def body_as(request: HttpRequest, model: type[Body]) -> Body:
+    try:
+        return model.model_validate(body_json(request))
+    except ValidationError as error:
+        raise Refused("invalid_request", explain(error, "The body")) from None
+
+
+def documented_body(schema: Json, *media_types: str) -> Json:
+    """OpenAPI for a body that the route reads itself."""
+    content = {media_type: {"schema": schema} for media_type in media_types or ("application/json",)}
+    return {"requestBody": {"required": True, "content": content}}

@@ -1,0 +1,22 @@
+"""The API, put together."""
+
+from ninja import NinjaAPI, Swagger
+
+from dashboard.api import contracts, escalations, events, figures, hooks, imports, reports, runs, traces
+from dashboard.api.auth import BearerToken
+from dashboard.api.errors import handle_errors
+
+api = NinjaAPI(
+    title="Transom",
+    version="1",
+    description="Send events, read runs and decide escalations. Agents can also send over the WebSocket /ws/v1/events.",
+    auth=BearerToken(),
+    docs=Swagger(settings={"validatorUrl": None}),
+    docs_url="/api/v1/docs",
+    openapi_url="/api/v1/openapi.json",
+    urls_namespace="api",
+)
+handle_errors(api)
+for module in (events, runs, escalations, contracts, imports, hooks, figures, reports):
+    api.add_router("/api/v1", module.router)
+api.add_router("/v1", traces.router)

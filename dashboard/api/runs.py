@@ -1,0 +1,119 @@
+"""Runs and their packets."""
+
+from itertools import dropwhile
+
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+from ninja import Query, Router
+from pydantic import BaseModel
+
+from dashboard.api import replies
+from dashboard.api.auth import caller, run_for, run_of_packet_for
+from dashboard.api.errors import reply
+from dashboard.api.requests import Paging, Seq, body_as, documented_body, page
+from dashboard.threads import streamed
+from handoffs.escalations import judge
+from handoffs.exports import export_lines
+from handoffs.models import Role, RunRow, Token
+from handoffs.placements import placements
+from handoffs.protocol.fields import Text, VerdictName
+from handoffs.protocol.values import Json, brief
+from handoffs.readouts import packet_view, readouts
+from handoffs.snapshots import Snapshot, snapshot
+from handoffs.tokens import sender_of
+from rooms.seating import by_room, seat
+
+router = Router(tags=["Runs and packets"])
+
+
+class VerdictBody(BaseModel):
+    verdict: VerdictName
+    notes: Text | None = None
+
+
+@router.get("/runs", response={**replies.errors(), 200: replies.Page[replies.Run]})
+def list_runs(request: HttpRequest, paging: Query[Paging]) -> HttpResponse:
+    """Newest first."""
+    project = caller(request).project
+    rows = RunRow.objects.filter(project=project, opened__lt=paging.cursor or 2**63 - 1).order_by("-opened")
+    placed = placements(project.pk)
+    runs = (snapshot(project, run_id) for run_id in rows.values_list("run_id", flat=True)[: paging.size + 1])
+    return page(paging, filter(None, runs), lambda run: _run_view(run, placed), lambda run: run.run.first_seq)
+
+
+@router.get("/runs/{id:run_id}", response={**replies.errors(404), 200: replies.Run})
+def get_run(request: HttpRequest, run_id: str, at: Seq | None = None) -> HttpResponse:
+    run = run_for(caller(request), run_id, at)
+    return reply(_run_view(run, placements(run.project_id)))
+
+
+@router.get("/runs/{id:run_id}/packets", response={**replies.errors(404), 200: replies.Page[replies.Packet]})
+def list_packets(request: HttpRequest, run_id: str, paging: Query[Paging], at: Seq | None = None) -> HttpResponse:
+    """In order of creation. With `at`, as they stood after the event with that `seq`."""
+    run = run_for(caller(request), run_id, at)
+    packets = iter(run.packets.values())
+    if paging.cursor:
+        packets = dropwhile(lambda packet: packet.first_seq != paging.cursor, packets)
+        next(packets, None)
+    rooms = seat(run, placements(run.project_id))
+    return page(
+        paging,
+        readouts(run.project_id, packets),
+        lambda each: packet_view(run, each, rooms),
+        lambda each: each.packet.first_seq,
+    )
+
+
+@router.get(
+    "/runs/{id:run_id}/export",
+    response=replies.errors(404),
+    openapi_extra={"responses": {200: {"description": "JSON Lines", "content": {"application/x-ndjson": {}}}}},
+)
+def export_run(request: HttpRequest, run_id: str) -> StreamingHttpResponse:
+    """The log, with the contracts that it used. An admin's import of it restores the run exactly."""
+    return export_response(run_for(caller(request), run_id))
+
+
+def export_response(run: Snapshot) -> StreamingHttpResponse:
+    response = StreamingHttpResponse(streamed(export_lines(run)), content_type="application/x-ndjson")
+    response["Content-Disposition"] = content_disposition_header(True, f"{slugify(run.run.title) or 'run'}.jsonl") or ""
+    return response
+
+
+@router.get("/packets/{id:packet_id}", response={**replies.errors(404), 200: replies.Packet})
+def get_packet(request: HttpRequest, packet_id: str) -> HttpResponse:
+    return _packet(caller(request), packet_id)
+
+
+@router.post(
+    "/packets/{id:packet_id}/verdict",
+    response={**replies.errors(400, 403, 404, 413), 200: replies.Packet},
+    openapi_extra=documented_body(VerdictBody.model_json_schema()),
+)
+def judge_packet(request: HttpRequest, packet_id: str) -> HttpResponse:
+    """A person's verdict, which overrides all others."""
+    token = caller(request, Role.APPROVER)
+    run_of_packet_for(token, packet_id)
+    body = body_as(request, VerdictBody)
+    judge(token.project_id, packet_id, sender_of(token, "person"), body.verdict, brief(body.notes or "", 100_000))
+    return _packet(token, packet_id)
+
+
+def _packet(token: Token, packet_id: str) -> HttpResponse:
+    run = run_of_packet_for(token, packet_id)
+    (readout,) = readouts(run.project_id, [run.packets[packet_id]])
+    return reply(packet_view(run, readout, seat(run, placements(run.project_id))))
+
+
+def _run_view(snapshot: Snapshot, placed: dict[str, str]) -> Json:
+    run, first_break = snapshot.run, snapshot.lineage.first_break
+    return {
+        "runId": run.id,
+        "name": run.title,
+        "tags": run.tags,
+        "finished": run.finished,
+        "counts": {"events": run.events, "packets": run.packets, "messages": run.messages},
+        "rooms": [{"name": name, "agents": agents} for name, agents in by_room(seat(snapshot, placed)).items()],
+        "firstBreak": first_break.view() if first_break else None,
+    }

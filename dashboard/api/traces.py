@@ -1,0 +1,5 @@
+"""OTLP over HTTP."""
+
+from ninja import Router
+
+router = Router(tags=["Imports"])

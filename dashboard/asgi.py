@@ -1,0 +1,27 @@
+"""The ASGI application."""
+
+from typing import Any
+
+from channels.routing import ProtocolTypeRouter, URLRouter
+from channels.sessions import CookieMiddleware
+from django.core.asgi import get_asgi_application
+from django.urls import get_resolver, path
+
+from dashboard.links import routable
+from dashboard.sockets.agents import AgentSocket
+from dashboard.sockets.pages import PageSocket
+from dashboard.sockets.socket import Socket
+
+socket_urls = [
+    path("ws/v1/events", AgentSocket.as_asgi()),
+    path("ws/p/<id:project>/<slug:page>/", CookieMiddleware(PageSocket.as_asgi())),
+]
+_router = ProtocolTypeRouter(
+    {"http": get_asgi_application(), "websocket": URLRouter([*socket_urls, path("<path:unknown>", Socket.as_asgi())])}
+)
+# Importing the views is what registers their live pages.
+get_resolver().check()
+
+
+async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
+    await _router(scope | {"path": routable(scope["raw_path"])}, receive, send)

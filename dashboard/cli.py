@@ -1,0 +1,33 @@
+"""The `transom` command. It is Django's `manage.py`, with a shorter help."""
+
+import os
+import sys
+from importlib import import_module
+from pkgutil import iter_modules
+
+import django
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line
+
+from dashboard.management import commands
+
+
+def main() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
+    name, *arguments = sys.argv[1:] or ["--help"]
+    try:
+        django.setup()
+    except (ImproperlyConfigured, OSError) as error:
+        sys.exit(f"transom: {error}")
+    if name in ("-h", "--help", "help") and not arguments:
+        print(_usage())
+    else:
+        execute_from_command_line(["transom", name if name.startswith("-") else name.replace("-", "_"), *arguments])
+
+
+def _usage() -> str:
+    lines = ["usage: transom COMMAND [--help]", ""]
+    for module in iter_modules(commands.__path__):
+        command = import_module(f"{commands.__name__}.{module.name}").Command
+        lines.append(f"  {module.name.replace('_', '-'):<12} {command.help}")
+    return "\n".join([*lines, "", "Django's own commands, such as check and changepassword, work too."])

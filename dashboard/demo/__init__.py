@@ -1,0 +1,1 @@
+"""The demo: a scripted run, played through the real write path."""

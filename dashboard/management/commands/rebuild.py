@@ -1,0 +1,13 @@
+from typing import Any
+
+from dashboard.management.base import TransomCommand
+from handoffs.models import Project
+from handoffs.rebuild import rebuild
+
+
+class Command(TransomCommand):
+    help = "Recompute all state from the log"
+
+    def handle(self, *arguments: Any, **options: Any) -> None:
+        for project in Project.objects.order_by("name"):
+            self.stdout.write(f"{project.name}: rebuilt from {rebuild(project.pk):,} events")

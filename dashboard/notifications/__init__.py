@@ -1,0 +1,1 @@
+"""The pages on which notifications are set up."""

@@ -1,0 +1,1 @@
+"""The pages on which contracts are read, drafted and tried."""

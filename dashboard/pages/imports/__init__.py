@@ -1,0 +1,1 @@
+"""Importing files from a page."""

@@ -1,0 +1,1 @@
+"""The runs list, the run page and the packet view."""

@@ -1,0 +1,1 @@
+"""Post-mortems, their reports, and comparing runs."""

@@ -1,0 +1,1 @@
+"""The WebSockets: one for agents, one for pages."""

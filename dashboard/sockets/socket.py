@@ -1,0 +1,56 @@
+"""What both sockets share."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import Any
+
+from channels.consumer import get_handler_name
+from channels.generic.websocket import AsyncWebsocketConsumer
+
+logger = logging.getLogger(__name__)
+
+RECHECK_SECONDS = 5
+"""How long a lost wake-up can delay a screen, a decision or the end of revoked access."""
+
+ACCESS_ENDED = 4401
+
+
+class Socket(AsyncWebsocketConsumer):  # type: ignore[misc]
+    """Turns everyone away. Subclasses accept whom they know."""
+
+    # Wake-ups reach a socket through its process, not through a channel of its own.
+    channel_layer_alias = None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+
+    async def dispatch(self, message: dict[str, Any]) -> None:
+        # Channels' own passes every message through the one thread that all sockets share.
+        await getattr(self, get_handler_name(message))(message)
+
+    async def connect(self) -> None:
+        await self.close()
+
+    def header(self, name: bytes) -> str:
+        return next((value.decode("latin-1") for key, value in self.scope["headers"] if key == name), "")
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run work for as long as the socket is open. If it fails, the socket closes, and the peer reconnects."""
+
+        async def supervised() -> None:
+            try:
+                await work
+            except Exception:
+                logger.exception("A socket failed")
+                await self.close(4500)
+
+        self._tasks.append(asyncio.create_task(supervised()))

@@ -1,0 +1,34 @@
+"""Running blocking work from the event loop.
+
+Channels' `database_sync_to_async` shares one thread between all sockets, so one slow call would stall the rest.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar, TypeVarTuple
+
+from django.db import connection
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+_EXECUTOR = ThreadPoolExecutor(8, "blocking")
+
+
+async def blocking(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    def call() -> T:
+        try:
+            return function(*arguments)
+        finally:
+            # A pooled connection goes back, so that waiting agents hold none. SQLite's is kept for the next call.
+            if connection.vendor != "sqlite":
+                connection.close()
+
+    return await asyncio.get_running_loop().run_in_executor(_EXECUTOR, call)
+
+
+async def streamed(chunks: Iterator[str]) -> AsyncIterator[str]:
+    """For a StreamingHttpResponse, which under ASGI would read a plain iterator into memory whole."""
+    while (chunk := await blocking(next, chunks, None)) is not None:
+        yield chunk

@@ -1,0 +1,24 @@
+from django.urls import include, path
+
+from dashboard import links  # noqa: F401  (registers the `id` converter)
+from dashboard.api import health
+from dashboard.api.routes import api
+
+project_pages = [
+    path("", include("dashboard.pages.runs.urls")),
+    path("", include("dashboard.pages.inbox.urls")),
+    path("", include("dashboard.pages.contracts.urls")),
+    path("", include("dashboard.pages.imports.urls")),
+    path("", include("dashboard.pages.figures.urls")),
+    path("", include("dashboard.postmortems.urls")),
+    path("", include("dashboard.notifications.urls")),
+    path("", include("dashboard.demo.urls")),
+]
+
+urlpatterns = [
+    path("healthz", health.healthz),
+    path("", api.urls),
+    path("p/<id:project>/", include(project_pages)),
+    path("", include("dashboard.accounts.urls")),
+]
+handler404 = "dashboard.api.errors.not_found"

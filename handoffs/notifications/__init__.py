@@ -1,0 +1,1 @@
+"""Telling people elsewhere: rules, the outbox and delivery."""

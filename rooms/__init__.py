@@ -1,0 +1,1 @@
+"""Where the work happened, and who was there."""

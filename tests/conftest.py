@@ -1,0 +1,136 @@
+"""Fixtures. `agents`, `api` and `signed_in` work in this process; `server` and `page` use a real one."""
+
+import shutil
+
+import pytest
+from django.contrib.auth.models import User
+from django.test import Client
+from hypothesis import HealthCheck, settings
+
+from dashboard.accounts.models import Membership
+from handoffs import clock as transom_clock
+from handoffs.deadlines import sweep_deadlines
+from handoffs.models import Project, Role
+from handoffs.tokens import create_token
+from tests.support.agents import START, Agents, Api
+from tests.support.server import Server
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+class Clock:
+    def __init__(self):
+        self.moment = START * 1_000_000
+
+    def now(self):
+        return self.moment
+
+    def advance(self, seconds):
+        """Move on, and fire the deadlines that have passed."""
+        self.moment += int(seconds * 1_000_000)
+        sweep_deadlines(self.moment)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    fake = Clock()
+    monkeypatch.setattr(transom_clock, "now", fake.now)
+    return fake
+
+
+@pytest.fixture
+def project(db):
+    return Project.objects.create(name="support")
+
+
+@pytest.fixture
+def api(project):
+    """api("approver") is a client with a new token of that role."""
+
+    def with_role(role="agent", project=project, agent=""):
+        return Api(Client(), create_token(project, Role(role), role, agent)[1])
+
+    return with_role
+
+
+@pytest.fixture
+def agents(api):
+    return Agents(api())
+
+
+@pytest.fixture
+def signed_in(project):
+    """signed_in("viewer") is a browser-like client for a new member with that role."""
+
+    def with_role(role="admin", project=project):
+        user = User.objects.create_user(f"{role}-{User.objects.count() + 1}")
+        Membership.objects.create(project=project, user=user, role=role)
+        client = Client()
+        client.force_login(user, "django.contrib.auth.backends.ModelBackend")
+        client.user = user
+        return client
+
+    return with_role
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    started = Server(tmp_path_factory.mktemp("server")).start()
+    yield started
+    started.kill()
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """Starts servers of a test's own, which share a data folder, with the given environment."""
+    servers = []
+
+    def start(*arguments, **environment):
+        servers.append(Server(tmp_path, **environment))
+        return servers[-1].start(*arguments)
+
+    yield start
+    for each in servers:
+        each.kill()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    # Playwright keeps an event loop running in this thread, in which Django refuses to query: keep tests that use
+    # the browser in modules apart from those that use `db`.
+    executable = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if executable is None:
+        pytest.skip("Chromium is not installed")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=executable, args=CHROMIUM_FLAGS)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture(scope="session")
+def admin_cookies(server):
+    with server.http.stream("GET", server.sign_in_link()) as reply:
+        cookies = [{"name": name, "value": value, "url": server.url} for name, value in reply.cookies.items()]
+    server.http.cookies.clear()
+    return cookies
+
+
+@pytest.fixture
+def page(browser, server, admin_cookies):
+    """A tab that is signed in to `server` as its admin. A script error or a CSP violation fails the test."""
+    context = browser.new_context(base_url=server.url, viewport={"width": 1440, "height": 960})
+    context.add_cookies(admin_cookies)
+    tab, problems = context.new_page(), []
+    tab.on("pageerror", lambda error: problems.append(str(error)))
+    tab.on("console", lambda line: problems.append(line.text) if "Content Security Policy" in line.text else None)
+    yield tab
+    context.close()
+    assert problems == []

@@ -1,0 +1,17 @@
+"""The project's settings, in a scratch folder. Set DATABASE_URL to run the tests on PostgreSQL."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+os.environ["TRANSOM_DATA_DIR"] = _folder = tempfile.mkdtemp(prefix="transom-tests-")
+atexit.register(shutil.rmtree, _folder, ignore_errors=True)
+
+from dashboard.settings import *  # noqa: E402, F403
+from dashboard.settings import ALLOWED_HOSTS, DATABASES  # noqa: E402
+
+ALLOWED_HOSTS.append("testserver")
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+if "sqlite" in DATABASES["default"]["ENGINE"]:
+    DATABASES["default"]["TEST"] = {"NAME": f"{_folder}/test.sqlite3"}
