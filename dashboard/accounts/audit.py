@@ -1,0 +1,84 @@
+"""The audit: who decided what, and who changed the rules. An entry is written in the transaction of its change."""
+
+from typing import Any
+
+from django.dispatch import receiver
+
+from dashboard.accounts.models import AuditEntry
+from handoffs.contracts import contract_stored
+from handoffs.models import Project
+from handoffs.protocol.contracts import Contract
+from handoffs.protocol.events import Event, Sender
+from handoffs.protocol.values import brief
+from handoffs.store.books import StoredBooks
+from handoffs.store.writer import committing
+
+_LONGEST_VALUE = 4_000
+_LONGEST_DETAIL = 30_000  # A spreadsheet's cell holds 32,767 characters.
+_DECIDED = {"approve": "approved", "edit": "edited and approved", "reject": "rejected", "respond": "answered"}
+
+
+def note(project: Project, who: str, action: str, subject: str, detail: str = "") -> None:
+    """`action` is a few fixed words in the past tense, such as "revoked token": the page filters by it."""
+    _append(project.pk, who, action, subject, detail)
+
+
+def _append(project_id: int, who: str, action: str, subject: str, detail: str) -> None:
+    AuditEntry.objects.create(
+        project_id=project_id,
+        who=brief(who),
+        action=action,
+        subject=brief(subject, 500),
+        detail=brief(detail, _LONGEST_DETAIL),
+    )
+
+
+def _signature(name: str, sender_id: str) -> str:
+    """A token can be given a person's name, and must not pass for them."""
+    return f"{name} (token)" if sender_id.startswith("token:") else name
+
+
+def _lines(facts: dict[str, Any]) -> str:
+    return "\n".join(f"{name}: {brief(value, _LONGEST_VALUE)}" for name, value in facts.items() if value is not None)
+
+
+@receiver(contract_stored)
+def _note_contract(project_id: int, contract: Contract, author: Sender, **signal: Any) -> None:
+    body = brief(contract.body, _LONGEST_DETAIL)
+    _append(project_id, _signature(author.name, author.id), "stored contract", contract.ref, body)
+
+
+@receiver(committing)
+def _note_judgements(books: StoredBooks, **signal: Any) -> None:
+    for changes in books.saved:
+        for event in changes.events:
+            if event.type == "escalation.decided":
+                _note_event(books, event, *_decision(books, event))
+            elif event.type == "verification.verdict" and event.origin == "person":
+                facts = {"Verdict": event.details.get("verdict"), "Note": event.details.get("notes") or None}
+                _note_event(books, event, "gave verdict", event.packet_id or "", facts)
+
+
+def _decision(books: StoredBooks, event: Event) -> tuple[str, str, dict[str, Any]]:
+    """What was asked is copied, because retention may delete the run."""
+    details = event.details
+    escalation = books.escalation(details["escalationId"])
+    asked = books.event(escalation.raised_seq).details if escalation and escalation.raised_seq else {}
+    facts = {
+        "Proposed": asked.get("proposal"),
+        "Approved instead": details.get("proposal"),
+        "Note": details.get("note"),
+        "Asked by": escalation.asker if escalation else None,
+        "Request": details["escalationId"],
+        "Packet": event.packet_id,
+    }
+    return _DECIDED.get(details.get("decision", ""), "decided"), asked.get("question") or details["escalationId"], facts
+
+
+def _note_event(books: StoredBooks, event: Event, action: str, subject: str, facts: dict[str, Any]) -> None:
+    who = _signature(event.sent_by, event.sender_id)
+    if "restoredAt" in event.stamps:
+        # Transom did not witness it, and a file can name anyone.
+        facts = {"The file says": f"{who} {action} at {event.view()['timestamp']}", **facts}
+        who, action = "an admin's import", "restored from a file"
+    _append(books.project_id, who, action, subject, _lines(facts | {"Run": event.run_id}))
