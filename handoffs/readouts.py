@@ -20,6 +20,8 @@ class Readout:
     """The details of `packet.created`, with the payload and checksum of a person's edit in place of the original's."""
     result: Json | None
     size: int
+    sent: Json
+    """The details of `packet.created`, as they were sent."""
 
 
 def readouts(project_id: int, packets: Iterable[Packet]) -> Iterator[Readout]:
@@ -32,12 +34,12 @@ def readouts(project_id: int, packets: Iterable[Packet]) -> Iterator[Readout]:
         }
         for packet, seqs in zip(chunk, wanted, strict=True):
             created, edit, result = (events.get(seq or 0) for seq in seqs)
-            fields = created.details if created else {}
+            sent = fields = created.details if created else {}
             if edit:
                 payload = edit.details["proposal"]
                 fields = fields | {"payload": payload, "checksum": checksum(payload)}
             size = sum(len(event.text) for event in (created, edit, result) if event)
-            yield Readout(packet, fields, result.details if result else None, size)
+            yield Readout(packet, fields, result.details if result else None, size, sent)
 
 
 def packet_view(snapshot: Snapshot, readout: Readout, rooms: dict[str, str]) -> Json:

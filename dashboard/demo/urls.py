@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from dashboard.demo import views
+
+urlpatterns = [path("demo/play/", views.play, name="demo-play")]

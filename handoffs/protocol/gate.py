@@ -8,7 +8,7 @@ from handoffs.protocol.books import Books
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.events import OURS, Event
 from handoffs.protocol.findings import beyond_parent, listed
-from handoffs.protocol.packets import Packet, Ruling, Violation
+from handoffs.protocol.packets import Action, Packet, Ruling, Violation
 from handoffs.protocol.schemas import mismatch
 from handoffs.protocol.terms import is_empty, key_claim, read_terms, resource_claims, shortest
 from handoffs.protocol.values import Json, brief, checksum, clean, fingerprint
@@ -57,13 +57,17 @@ def rule_on(books: Books, created: Event) -> Ruling:
         )
         violations += taken
 
-    if contracts:
-        modes = {each.body.get("onViolation") for each in contracts} if violations else set()
-        if "reject" in modes:
-            ruling.action = "deny"
-        elif "escalate" in modes or any(each.body.get("requireApproval") for each in contracts):
-            ruling.action, ruling.escalation_id = "hold", f"{OURS}gate-{fingerprint(created.packet_id)[:24]}"
+    ruling.action = action_for(contracts, bool(violations))
+    if ruling.action == "hold":
+        ruling.escalation_id = f"{OURS}gate-{fingerprint(created.packet_id)[:24]}"
     return ruling
+
+
+def action_for(contracts: list[Contract], violated: bool) -> Action:
+    modes = {each.body.get("onViolation") for each in contracts} if violated else set()
+    if "reject" in modes:
+        return "deny"
+    return "hold" if "escalate" in modes or any(each.body.get("requireApproval") for each in contracts) else "allow"
 
 
 def on_route(books: Books, run_id: str, source: str, target: str) -> list[Contract]:
@@ -76,21 +80,18 @@ def on_route(books: Books, run_id: str, source: str, target: str) -> list[Contra
 
 def breaches(contract: Contract, packet: Json) -> Iterator[Violation]:
     """What a packet's fields alone violate in one contract."""
-    body = contract.body
+    body, ref = contract.body, contract.ref
     if "payloadSchema" in body and (found := mismatch(body["payloadSchema"], packet.get("payload"), "payload")):
-        yield Violation("contract_breach", f"{found.message} (contract {contract.ref}).", found.path)
+        yield Violation("contract_breach", f"{found.message} (contract {ref}).", found.path, ref)
     for path in body.get("require", ()):
         if is_empty(_field(packet, path)):
             yield Violation(
-                "contract_breach", f"{path} is missing or empty, and contract {contract.ref} requires it.", path
+                "contract_breach", f"{path} is missing or empty, and contract {ref} requires it.", path, ref
             )
-    if "tools" in body and (
-        extra := {*packet.get("tools", ()), *packet.get("delegableTools", ())} - set(body["tools"])
-    ):
-        message = (
-            f"It grants {listed(extra)}, which contract {contract.ref} does not allow (only: {listed(body['tools'])})."
-        )
-        yield Violation("authority_escalation", clean(message), "tools")
+    granted = {*packet.get("tools", ()), *packet.get("delegableTools", ())}
+    if "tools" in body and (extra := granted - set(body["tools"])):
+        message = f"It grants {listed(extra)}, which contract {ref} does not allow (only: {listed(body['tools'])})."
+        yield Violation("authority_escalation", clean(message), "tools", ref)
 
 
 def rivals(

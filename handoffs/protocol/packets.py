@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 FINAL = frozenset({"completed", "failed", "blocked", "cancelled"})
 
+Action = Literal["allow", "deny", "hold"]
 Severity = Literal["error", "warning"]
 Side = Literal["handoff", "task", "upstream"]
 Delivery = Literal["rejected", "held", "acknowledged", "withdrawn", "unacknowledged", "awaiting"]
@@ -28,6 +29,8 @@ class Violation(Struct, frozen=True, omit_defaults=True):
     code: str
     message: str
     path: str | None = None
+    contract: str | None = None
+    """The contract that it breaches, unless it is wrong under any."""
 
 
 class Ruling(Struct, omit_defaults=True, rename="camel"):
@@ -36,7 +39,7 @@ class Ruling(Struct, omit_defaults=True, rename="camel"):
     contracts: list[str]
     violations: list[Violation]
     duplicate_of: str | None
-    action: Literal["allow", "deny", "hold"] = "allow"
+    action: Action = "allow"
     ack_timeout_ms: float = 0
     vague: bool = False
     escalation_id: str | None = None

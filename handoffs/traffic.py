@@ -1,0 +1,91 @@
+"""A project's recent packets, as the evidence from which contracts are drafted and on which they are tried."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from django.db.models import QuerySet
+
+from handoffs.models import PRESENCE, PacketRow, PresenceRow
+from handoffs.placements import placements
+from handoffs.protocol.contracts import Contract, split_ref
+from handoffs.protocol.hindsight import Catch, Draft, Past, try_on
+from handoffs.protocol.packets import Packet
+from handoffs.readouts import readouts
+from handoffs.store import sql
+
+LOOK_BACK = 20_000
+"""How many of the project's latest packets are searched for those on a route."""
+SAMPLE = 500
+_LARGEST_EXAMPLE = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Trial:
+    tried: int
+    catches: list[Catch]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counted = Counter(catch.effect for catch in self.catches)
+        return {effect: counted[effect] for effect in ("rejected", "held", "flagged") if counted[effect]}
+
+
+def busiest_routes(project_id: int, most: int = 50) -> list[tuple[tuple[str, str], int]]:
+    return Counter(_latest(project_id).values_list("source", "target")[:LOOK_BACK]).most_common(most)
+
+
+def recent_breaches(project_id: int) -> dict[str, list[tuple[Packet, list[str]]]]:
+    """By contract name: the latest packets in which the gate found a violation while it applied, and what it found."""
+    found: dict[str, list[tuple[Packet, list[str]]]] = {}
+    for row in _latest(project_id).filter(breached=True)[:SAMPLE]:
+        assert row.packet.terms is not None
+        ruling = row.packet.terms.ruling
+        for ref in ruling.contracts:
+            if messages := [each.message for each in ruling.violations if each.contract in (None, ref)]:
+                found.setdefault(split_ref(ref)[0], []).append((row.packet, messages))
+    return found
+
+
+def draft(project_id: int, source: str, target: str, without: str | None = None) -> Draft:
+    """Learn from the route's packets that went well, so that the draft catches those that did not."""
+    learnt = Draft()
+    route = Contract("", 0, {"route": {"source": source, "target": target}})
+    packets = (row.packet for row in _bound_by(project_id, route) if not row.faulty and row.packet_id != without)
+    for readout in readouts(project_id, packets):
+        if readout.size <= _LARGEST_EXAMPLE:
+            learnt.learn(Past(readout.packet, readout.fields, readout.result))
+    return learnt
+
+
+def try_contract(project_id: int, contract: Contract) -> Trial:
+    packets = [row.packet for row in _bound_by(project_id, contract)]
+    outcomes = (try_on(contract, Past(each.packet, each.sent, each.result)) for each in readouts(project_id, packets))
+    return Trial(len(packets), [catch for catch in outcomes if catch])
+
+
+def _latest(project_id: int) -> QuerySet[PacketRow]:
+    return PacketRow.objects.filter(project_id=project_id, received__isnull=False).order_by("-received")
+
+
+def _bound_by(project_id: int, contract: Contract) -> list[PacketRow]:
+    """The latest packets on its route or, if it has none, those that a version of it applied to."""
+    matching = _on_route(project_id, contract) if "route" in contract.body else _naming(project_id, contract.name)
+    return list(PacketRow.objects.filter(pk__in=list(islice(matching, SAMPLE))).order_by("-received"))
+
+
+def _on_route(project_id: int, contract: Contract) -> Iterator[int]:
+    rows = list(_latest(project_id).values_list("pk", "run_id", "source", "target")[:LOOK_BACK])
+    states = sql.select(PresenceRow, "state", project_id, "run_id", {row[1] for row in rows})
+    joined = {(each.run_id, each.agent): each.rooms for each in (PRESENCE.decode(state) for (state,) in states)}
+    placed = placements(project_id)
+    for key, run_id, *ends in rows:
+        if contract.covers(*({agent, placed.get(agent, agent), *joined.get((run_id, agent), ())} for agent in ends)):
+            yield key
+
+
+def _naming(project_id: int, name: str) -> Iterator[int]:
+    for row in _latest(project_id).only("state")[:LOOK_BACK].iterator():
+        if row.packet.terms and any(split_ref(ref)[0] == name for ref in row.packet.terms.ruling.contracts):
+            yield row.pk
