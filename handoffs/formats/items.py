@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from handoffs.formats import mailman
+from handoffs.formats import ahp, mailman
 from handoffs.formats.records import Infer, Record
 from handoffs.protocol.events import Event, check_limits, read_event
 from handoffs.protocol.refusals import Limits, Refused
@@ -19,6 +19,8 @@ def read_item(item: Any, limits: Limits) -> Item:
         if isinstance(item, dict) and mailman.recognises(item):
             check_limits(item, limits)
             return mailman.read(item)
+        if isinstance(item, dict) and ahp.recognises(item):
+            return ahp.read(item, limits)
         return read_event(item, limits)
     except Refused as refusal:
         return refusal
