@@ -8,6 +8,14 @@ from rooms.scene import PROBLEMS, URGENCY, Agent, Handoff, Scene, Tone, worst
 
 FOLD_PAST = 8
 _DEEPEST = 3
+_FAILURES = {
+    "rejected": "Stopped at the gate",
+    "bad handoff": "Got a bad handoff",
+    "bad result": "Returned a bad result",
+    "out of scope": "Went out of scope",
+    "illegal step": "Took an illegal step",
+    "disputed": "Left a dispute unsettled",
+}
 
 
 @dataclass(slots=True)
@@ -116,8 +124,10 @@ def _activity(agent: Agent, received: list[Handoff], sent: list[Handoff], now: f
     tone = handoff.open_tone if handoff else Tone.DONE
     if handoff and tone is Tone.UNACKNOWLEDGED:
         return tone, f"Silent for {roughly(max(now - handoff.sent, 0))}"
+    if handoff and tone is Tone.FAILED and handoff.declined:
+        return tone, "Declined a handoff"
     if handoff and tone is Tone.FAILED:
-        return tone, f"{handoff.word.capitalize()}: {handoff.note}"
+        return tone, _FAILURES.get(handoff.word, handoff.word.capitalize())
     if tone is Tone.APPROVAL:
         return tone, "Needs your approval"
     if tone is Tone.TAINTED:
@@ -128,9 +138,9 @@ def _activity(agent: Agent, received: list[Handoff], sent: list[Handoff], now: f
     if waiting_on and (handoff is None or handoff.status == "waiting_on_children" or tone is Tone.DONE):
         return Tone.WAITING, f"Waiting on {waiting_on:,} packet{'s' * (waiting_on != 1)}"
     if handoff and tone is Tone.WORKING:
-        return tone, handoff.objective or "Working"
+        return tone, (agent.said if agent.said_at >= handoff.sent else "") or handoff.objective or "Working"
     if handoff:
-        return tone, handoff.note if handoff.note and not handoff.codes else handoff.word.capitalize()
+        return tone, handoff.summary or ("Recovered" if handoff.tone in PROBLEMS else handoff.word.capitalize())
     if sent:
         return Tone.DONE, f"Sent {len(sent):,} packet{'s' * (len(sent) != 1)}"
-    return Tone.WAITING, agent.role or "No handoffs yet"
+    return Tone.WAITING, agent.said or agent.role or "No handoffs yet"

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+
+from handoffs.protocol.moments import SECOND
 
 
 class Tone(StrEnum):
@@ -38,6 +39,9 @@ class Handoff:
     ended: float | None = None
     """When it stopped being anyone's concern. None while it is open."""
     deadlines: tuple[float, ...] = ()
+    """Those that it missed."""
+    due: float | None = None
+    """The deadline that is running."""
     parent: str | None = None
     objective: str = ""
     delivery: str = "awaiting"
@@ -47,7 +51,11 @@ class Handoff:
     word: str = "sent"
     """Its state in a word or two, which always goes with the tone."""
     note: str = ""
-    """What is wrong with it, or else what came of it."""
+    """What is wrong with it."""
+    summary: str = ""
+    """What came of it."""
+    declined: bool = False
+    """It was rejected by its receiver, and not by a gate."""
     codes: tuple[str, ...] = ()
     handled: bool = False
     on_path: bool = False
@@ -64,6 +72,8 @@ class Agent:
     name: str
     room: str
     role: str = ""
+    said: str = ""
+    said_at: float = 0
     asking: str | None = None
     """The question of its open escalation."""
 
@@ -76,7 +86,10 @@ class Scene:
     """The right-hand end of the timeline: the present while the run is live, else its last event."""
     live: bool = False
     """Whether `now` is the present, so that ages go on counting."""
-    began: datetime = datetime.fromtimestamp(0, UTC)
+    origin: int = 0
+    """Second zero, as a moment on the senders' clock."""
+    lag: int = 0
+    """How far that clock is behind Transom's, in microseconds."""
     first_break: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
     """The names that people gave to rooms."""
@@ -84,8 +97,8 @@ class Scene:
     def label(self, room: str) -> str:
         return self.labels.get(room, room)
 
-    def moment(self, seconds: float) -> datetime:
-        return self.began + timedelta(seconds=seconds)
+    def seconds(self, moment: int) -> float:
+        return max(moment - self.origin, 0) / SECOND
 
     def rooms(self) -> list[str]:
         """In the order that work reached them, and then those that it has not."""

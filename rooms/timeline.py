@@ -212,6 +212,8 @@ def _bar(handoff: Handoff, scale: TimeScale, scene: Scene) -> Bar:
         round(scale.x(at), 2) for at in handoff.deadlines if scale.times[0] <= at <= min(until, scale.times[-1])
     ]
     label = "first break" if handoff.id == scene.first_break else handoff.word if handoff.tone in PROBLEMS else ""
+    if not label and handoff.due is not None and scene.live:
+        label = f"due in {roughly(handoff.due - scene.now)}"
     return Bar(handoff, round(x, 2), round(max(taken, x), 2), round(end, 2), deadlines, label)
 
 

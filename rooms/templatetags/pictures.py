@@ -3,13 +3,17 @@
 from hashlib import blake2s
 
 from django import template
+from django.utils.html import format_html
 
-from rooms import durations
+from handoffs.protocol import moments
+from handoffs.protocol.packets import Finding
+from rooms import durations, runbooks
 from rooms.scene import Tone
 
 register = template.Library()
 register.filter("stopwatch", durations.stopwatch)
 register.filter("roughly", durations.roughly)
+register.filter("markdown", runbooks.markdown)
 
 
 @register.filter
@@ -26,3 +30,21 @@ def thousands(number: int) -> str:
 @register.simple_tag
 def tones() -> list[Tone]:
     return list(Tone)
+
+
+@register.filter
+def words(code: str) -> str:
+    return code.replace("_", " ").lower()
+
+
+@register.filter
+def explained(finding: Finding) -> str:
+    """A finding's message, with the field at fault set as code."""
+    if finding.path and finding.message.startswith(finding.path):
+        return format_html("<code>{}</code>{}", finding.path, finding.message.removeprefix(finding.path))
+    return finding.message
+
+
+@register.filter
+def milliseconds(length: float) -> str:
+    return moments.spell(int(length * moments.MILLISECOND))

@@ -2,7 +2,7 @@
 //
 //   data-copy="ID"       on a button: copy that element's text
 //   data-confirm="TEXT"  on a form: ask before submitting
-//   data-auto-submit     on a form: submit when a select or a checkbox changes
+//   data-auto-submit     on a form: submit when a select or a checkbox changes, or typing in a search field pauses
 (() => {
   const openMenus = () => document.querySelectorAll("details.menu[open]");
 
@@ -38,6 +38,13 @@
       event.stopImmediatePropagation();
     }
   }, true);
+
+  let typing;
+  document.addEventListener("input", ({ target }) => {
+    if (target.type !== "search" || !target.form?.matches("[data-auto-submit]")) return;
+    clearTimeout(typing);
+    typing = setTimeout(() => target.form.requestSubmit(), 250);
+  });
 
   document.addEventListener("change", ({ target }) => {
     if (target.matches("select, [type=checkbox], [type=radio]") && target.form?.matches("[data-auto-submit]")) {

@@ -136,14 +136,17 @@
     connect(page.getElementById("live")?.getAttribute("hx-ws:connect"));
     const target = document.getElementById("main");
     await htmx.swap({ sourceElement: target, target, swap: "innerMorph", text: page.getElementById("main").innerHTML });
+    for (const { id, value } of page.querySelectorAll("form[data-in-place] :is(input, select)[id]")) {
+      const field = document.getElementById(id);
+      // The reader may have typed on while the page was being fetched.
+      if (!entry || field !== document.activeElement) field.value = value;
+    }
     document.dispatchEvent(new CustomEvent("transom:visited"));
   }
 
   let shown = location.search;
   addEventListener("popstate", () => {
-    if (location.search === shown) return;
-    for (const form of document.querySelectorAll("form[data-in-place]")) form.reset();
-    visit(location.href, { history: null });
+    if (location.search !== shown) visit(location.href, { history: null });
   });
 
   document.addEventListener("click", (event) => {
@@ -153,7 +156,7 @@
     const url = new URL(link.getAttribute("href"), location.href);
     if (url.origin !== location.origin || url.pathname !== location.pathname) return;
     event.preventDefault();
-    visit(url);
+    visit(url.href.replace(/\?$/, ""));
   });
 
   document.addEventListener("submit", (event) => {
@@ -166,7 +169,8 @@
     } else if (form.matches("[data-in-place]")) {
       event.preventDefault();
       const fields = [...new FormData(form, event.submitter)].filter(([, value]) => value !== "");
-      visit(`${location.pathname}?${new URLSearchParams(fields)}`.replace(/\?$/, ""));
+      const url = `${location.pathname}?${new URLSearchParams(fields)}`.replace(/\?$/, "");
+      visit(url, { history: document.activeElement.type === "search" && location.search ? "replace" : "push" });
     }
   }, true);
 

@@ -1,3 +1,13 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from dashboard.pages.runs import arranging, listing, packet, run
+
+urlpatterns = [
+    path("", listing.runs_page, name="runs"),
+    path("runs/<id:run_id>/", run.run_page, name="run"),
+    path("packets/<id:packet_id>/", packet.packet_page, name="packet"),
+    path("packets/<id:packet_id>/download/", packet.download_value, name="packet-value"),
+    path("events/<int:seq>/download/", packet.download_event, name="event-download"),
+    path("rooms/<id:name>/", arranging.edit_room, name="room"),
+    path("agents/<id:name>/", arranging.edit_agent, name="agent"),
+]

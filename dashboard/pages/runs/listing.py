@@ -1,0 +1,113 @@
+"""The runs list, and what needs attention across the project."""
+
+import re
+from typing import Any
+from urllib.parse import urlencode
+
+from django.db.models import F, Q, QuerySet
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.template.loader import render_to_string
+from django.views.decorators.http import require_safe
+
+from dashboard.access import Viewer, project_page, render_page
+from dashboard.sockets.feeds import live_page, live_url
+from handoffs import clock
+from handoffs.escalations import raised
+from handoffs.models import PacketRow, PresenceRow, Project, RefusalRow, RunRow
+from handoffs.protocol.moments import SECOND
+from handoffs.protocol.values import clean
+from handoffs.snapshots import snapshot
+from rooms.first_break import describe_break
+
+PAGE = 50
+_RECENT, _QUIET = 24 * 3600 * SECOND, 5 * 60 * SECOND
+_MOST_WORDS, _RUNS_EXAMINED, _SHOWN = 8, 6, 3
+
+_TROUBLED = Q(rejected__gt=0) | Q(unacknowledged__gt=0) | Q(faulty__gt=0)
+_VIEWS = {
+    "": ("All", Q()),
+    "problems": ("With problems", _TROUBLED),
+    "waiting": ("Waiting for a person", Q(waiting__gt=0)),
+    "unacknowledged": ("Unacknowledged", Q(unacknowledged__gt=0)),
+    "rejected": ("Rejected", Q(rejected__gt=0)),
+    "unfinished": ("Unfinished", Q(finished=False)),
+    "finished": ("Finished", Q(finished=True)),
+}
+
+
+@project_page()
+@require_safe
+def runs_page(request: HttpRequest, viewer: Viewer) -> HttpResponse:
+    context = _context(viewer, request.GET) | {"section": "runs", "live_url": live_url(viewer, "runs", request.GET)}
+    return render_page(request, viewer, "runs/list.html", context)
+
+
+@live_page("runs")
+def runs_fragments(viewer: Viewer, query: QueryDict) -> str:
+    return render_to_string("runs/list_body.html", _context(viewer, query) | {"oob": True})
+
+
+def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
+    project, now = viewer.project, clock.now()
+    chosen = {key: clean(text).strip()[:400] for key in ("q", "show", "tag") if (text := query.get(key))}
+    runs = RunRow.objects.filter(project=project)
+    found = runs.filter(_VIEWS.get(chosen.get("show", ""), _VIEWS[""])[1])
+    for word in chosen.get("q", "").split()[:_MOST_WORDS]:
+        found = found.filter(_mentions(project, word))
+    if "tag" in chosen:
+        found = found.filter(tags__regex=f"(^|\n){re.escape(chosen['tag'])}(\n|$)")
+    before = query.get("before", "")
+    if before.isdecimal() and len(before) < 19:
+        found = found.filter(opened__lt=int(before))
+    rows = list(found.order_by("-opened")[: PAGE + 1])
+
+    def link(**changes: object) -> str:
+        return "?" + urlencode({key: value for key, value in (chosen | changes).items() if value})
+
+    return {
+        "viewer": viewer,
+        "project": project,
+        "runs": [row.run for row in rows[:PAGE]],
+        "has_runs": bool(rows) or runs.exists(),
+        "quiet_before": now - _QUIET,
+        "chosen": chosen,
+        "views": [(label, link(show=key), key == chosen.get("show", "")) for key, (label, _) in _VIEWS.items()],
+        "older": link(before=rows[-2].opened) if len(rows) > PAGE else None,
+        "newest": link() if before else None,
+        "no_tag": link(tag=None),
+        "refusals": list(RefusalRow.objects.filter(project=project).order_by("-id")[:PAGE]),
+        "recent": now - _RECENT,
+        **_attention(project, runs, now),
+    }
+
+
+def _mentions(project: Project, word: str) -> Q:
+    def containing(*columns: str) -> Q:
+        # SQLite's LIKE ignores the case of ASCII letters only. Its regular expressions know them all, and are slower.
+        lookup, value = ("icontains", word) if word.isascii() else ("iregex", re.escape(word))
+        return Q(*((f"{column}__{lookup}", value) for column in columns), _connector=Q.OR)
+
+    packets = PacketRow.objects.filter(containing("source", "target", "objective") | Q(packet_id=word), project=project)
+    agents = PresenceRow.objects.filter(containing("agent"), project=project)
+    return (
+        containing("name", "run_id", "tags")
+        | Q(run_id__in=packets.values("run_id"))
+        | Q(run_id__in=agents.values("run_id"))
+    )
+
+
+def _attention(project: Project, runs: QuerySet[RunRow], now: int) -> dict[str, Any]:
+    """Open questions, and what is still wrong in the runs that were troubled most lately."""
+    waiting = raised(project.pk).filter(status="open")
+    asked = [row.escalation for row in waiting.order_by(F("due").asc(nulls_last=True), "raised_seq")[:_SHOWN]]
+    recent = runs.filter(_TROUBLED, updated__gt=now - _RECENT).order_by("-updated")
+    silent, broken = [], []
+    for run_id in recent.values_list("run_id", flat=True)[:_RUNS_EXAMINED]:
+        if found := snapshot(project, run_id):
+            lineage = found.lineage
+            unanswered = (found.packets[key] for key in lineage.broken - lineage.handled)
+            silent += [(found.run, each) for each in unanswered if each.state.delivery == "unacknowledged"]
+            if (first := describe_break(lineage)) and first.finding.code != "unacknowledged":
+                broken.append((found.run, first))
+    silent.sort(key=lambda pair: pair[1].order, reverse=True)
+    return {"asked": asked, "asked_count": waiting.count(), "silent": silent[:_SHOWN], "broken": broken[:_SHOWN]}

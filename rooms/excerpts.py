@@ -1,0 +1,43 @@
+"""The beginnings of events, so that a page which lists many never reads megabytes of any."""
+
+from dataclasses import dataclass
+
+from django.db.models import QuerySet
+from django.db.models.functions import Substr
+from pydantic_core import from_json
+
+from handoffs.models import EventRow
+from handoffs.protocol.values import DECODER, Json
+
+_LENGTH = 12_000
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    seq: int
+    type: str
+    actor: str | None
+    at: int
+    origin: str
+    sent_by: str
+    content: Json
+    whole: bool
+
+
+def excerpts(rows: QuerySet[EventRow], limit: int) -> list[Excerpt]:
+    beginnings = rows.annotate(beginning=Substr("body", 1, _LENGTH))
+    found = beginnings.values_list("seq", "type", "actor", "at", "origin", "sent_by", "beginning")[:limit]
+    return [Excerpt(*row[:6], _read(row[6]), len(row[6]) < _LENGTH) for row in found]
+
+
+def _read(beginning: str) -> Json:
+    try:
+        content: Json = (
+            DECODER.decode(beginning)
+            if len(beginning) < _LENGTH
+            else from_json(beginning, allow_partial="trailing-strings")
+        )
+    except ValueError:
+        # The reader of unfinished JSON refuses half a surrogate pair, which the log may hold.
+        return {}
+    return content

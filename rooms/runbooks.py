@@ -1,0 +1,52 @@
+"""Runbooks: what a person should know and do when a room or an agent needs them, written in Markdown."""
+
+from collections.abc import Collection
+from functools import lru_cache
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils.safestring import SafeString, mark_safe
+from markdown_it import MarkdownIt
+
+from rooms.models import Runbook, Subject
+
+LONGEST = 20_000
+
+# Raw HTML is shown as text, and an image as a link: a page loads nothing from another host.
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+
+
+class Overtaken(Exception):
+    """Someone else saved the runbook after this writer had opened it."""
+
+    def __init__(self, runbook: Runbook) -> None:
+        self.runbook = runbook
+
+
+def runbooks_for(project_id: int, room: str | None, agents: Collection[str] = ()) -> list[Runbook]:
+    """The room's runbook and then its agents', leaving out those that are empty."""
+    wanted = Q(subject=Subject.ROOM, name=room or "") | Q(subject=Subject.AGENT, name__in=agents)
+    return list(Runbook.objects.filter(wanted, project_id=project_id).exclude(text="").order_by("-subject", "name"))
+
+
+def write_runbook(project_id: int, subject: Subject, name: str, text: str, by: str, revision: int) -> None:
+    """`revision` is the one that the writer started from, or 0 for none."""
+    with transaction.atomic():
+        runbook, _ = Runbook.objects.select_for_update().get_or_create(
+            project_id=project_id, subject=subject, name=name, defaults={"revision": 0}
+        )
+        if runbook.text == text:
+            return
+        if runbook.revision != revision:
+            raise Overtaken(runbook)
+        runbook.text, runbook.written_by, runbook.revision = text, by, revision + 1
+        runbook.save()
+
+
+@lru_cache(maxsize=64)
+def markdown(text: str) -> SafeString:
+    tokens = _MARKDOWN.parse(text)
+    for token in tokens:
+        # A table's alignment comes as a style attribute, which the Content-Security-Policy forbids.
+        token.attrs.pop("style", None)
+    return mark_safe(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))

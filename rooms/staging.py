@@ -1,0 +1,145 @@
+"""From a snapshot of a run to the scene that its pictures are drawn from."""
+
+from collections.abc import Mapping
+
+from handoffs.placements import placements
+from handoffs.protocol.moments import MILLISECOND, SECOND
+from handoffs.protocol.packets import FINAL, Finding, Packet
+from handoffs.snapshots import Snapshot
+from rooms.models import room_labels
+from rooms.scene import Agent, Handoff, Scene, Tone
+from rooms.seating import seat
+
+UNKNOWN = "(unknown)"
+"""Stands for an end of a handoff whose `packet.created` has not arrived."""
+
+_QUIET = 60 * SECOND
+_WORDS = {
+    "scope_violation": "out of scope",
+    "illegal_transition": "illegal step",
+    "verification_failed": "bad result",
+    "contradiction": "disputed",
+    "duplicate_work": "duplicate",
+    "failed": "failed",
+    "blocked": "blocked",
+    "stalled": "stalled",
+}
+
+
+def stage(snapshot: Snapshot, now: int | None = None) -> Scene:
+    """`now` is Transom's clock. Without it, and in a replay, time stands still at the last event."""
+    run, lineage = snapshot.run, snapshot.lineage
+    scene = Scene([], {}, 0, origin=_origin(snapshot), lag=_lag(snapshot), labels=room_labels(snapshot.project_id))
+    rooms = seat(snapshot, placements(snapshot.project_id))
+    scene.agents = {name: Agent(name, room) for name, room in rooms.items()}
+    for name, presence in snapshot.presences.items():
+        agent = scene.agents[name]
+        agent.role, agent.said, agent.said_at = presence.role, presence.said, scene.seconds(presence.said_at or 0)
+
+    questions = {}
+    waiting = [each for each in snapshot.escalations.values() if each.state == "open"]
+    for escalation in waiting:
+        packet = snapshot.packets.get(escalation.packet_id or "")
+        if packet:
+            questions[packet.id] = escalation.question
+        if asker := packet.target if packet and (escalation.at_gate or not escalation.asker) else escalation.asker:
+            scene.agents.setdefault(asker, Agent(asker, asker)).asking = escalation.question
+
+    path = set()
+    if first := lineage.first_break:
+        scene.first_break, path = first.packet.id, {first.packet.id, *first.tainted}
+    last = scene.seconds(run.last_at or 0)
+    for key, packet in snapshot.packets.items():
+        handoff = _handoff(packet, lineage.findings[key], questions.get(key), scene, rooms)
+        handoff.parent = lineage.links.parent.get(key) or (packet.parent_id if packet.parent_id != key else None)
+        handoff.handled, handoff.on_path = key in lineage.handled, key in path
+        if handoff.ended is None and packet.state.closed and run.finish:
+            handoff.ended = max(scene.seconds(run.finish.at), handoff.acknowledged or handoff.sent)
+        last = max(last, handoff.ended or handoff.acknowledged or handoff.sent)
+        scene.handoffs.append(handoff)
+        if UNKNOWN in (handoff.source, handoff.target):
+            scene.agents.setdefault(UNKNOWN, Agent(UNKNOWN, UNKNOWN))
+
+    # Many senders never say that a run has finished, so one with nothing open stops its clock after a while.
+    under_way = bool(waiting) or any(each.ended is None for each in scene.handoffs)
+    if now is not None and snapshot.at is None:
+        scene.live = under_way or (not run.finished and now - run.updated < _QUIET)
+    present = now if scene.live else run.updated if under_way else None
+    scene.now = last if present is None else max(last, scene.seconds(present - scene.lag))
+    return scene
+
+
+def _origin(snapshot: Snapshot) -> int:
+    started, packets = snapshot.run.started_at, snapshot.packets.values()
+    first = next((packet.created_at for packet in packets), None)
+    if started is None or first is None:
+        return started or first or 0
+    # A receiver whose clock is behind seems to answer before the run began. That is not when it began.
+    if started > first or any(packet.first_at <= started < packet.created_at for packet in packets):
+        return first
+    return started
+
+
+def _lag(snapshot: Snapshot) -> int:
+    newest = next((packet.terms for packet in reversed(snapshot.packets.values()) if packet.terms), None)
+    return newest.received - newest.at if newest else snapshot.run.updated - (snapshot.run.last_at or 0)
+
+
+def _handoff(
+    packet: Packet, findings: list[Finding], question: str | None, scene: Scene, rooms: Mapping[str, str]
+) -> Handoff:
+    state = packet.state
+    source, target = packet.source or UNKNOWN, state.target or UNKNOWN
+    tone, word = _tone(packet, findings, question is not None)
+    return Handoff(
+        id=packet.id,
+        source=source,
+        target=target,
+        source_room=rooms.get(source, UNKNOWN),
+        target_room=rooms.get(target, UNKNOWN),
+        sent=scene.seconds(packet.created_at),
+        acknowledged=None if state.acknowledged_at is None else scene.seconds(state.acknowledged_at),
+        ended=None if state.ended_at is None else scene.seconds(state.ended_at),
+        deadlines=tuple(map(scene.seconds, _missed(packet))) if packet.overdue else (),
+        due=None if state.due is None else scene.seconds(state.due - scene.lag),
+        objective=packet.objective,
+        delivery=state.delivery,
+        status=state.status,
+        verdict=state.verdict.verdict if state.verdict else None,
+        tone=tone,
+        word=word,
+        note=_note(findings, word, question),
+        summary=state.ending.summary if state.ending else "",
+        declined=state.reason == "RECEIVER_REJECTED",
+        codes=tuple(each.code for each in findings) if findings else (),
+    )
+
+
+def _missed(packet: Packet) -> list[int]:
+    """When its deadlines fell. One that stood still for a person, or began again, has no plain place."""
+    if packet.terms is None or packet.waits or packet.ack_clock:
+        return []
+    timeouts = {"ack": packet.terms.ruling.ack_timeout_ms, "work": packet.terms.timeout_ms}
+    return [packet.created_at + int(timeouts[name] * MILLISECOND) for name in packet.overdue if timeouts[name]]
+
+
+def _tone(packet: Packet, findings: list[Finding], asking: bool) -> tuple[Tone, str]:
+    delivery, status = packet.state.delivery, packet.state.status
+    if delivery == "rejected":
+        return Tone.FAILED, "rejected"
+    if delivery == "unacknowledged":
+        return Tone.UNACKNOWLEDGED, "unacknowledged"
+    if delivery == "held" or asking:
+        return Tone.APPROVAL, "held" if delivery == "held" else "needs approval"
+    if findings and findings[0].severity == "error":
+        code = findings[0].code
+        return (Tone.TAINTED, "tainted") if code == "tainted" else (Tone.FAILED, _WORDS.get(code, "bad handoff"))
+    if status in FINAL:
+        return Tone.DONE, "done" if status == "completed" else "withdrawn" if delivery == "withdrawn" else status
+    return (Tone.WORKING, "working") if delivery == "acknowledged" else (Tone.WAITING, "sent")
+
+
+def _note(findings: list[Finding], word: str, question: str | None) -> str:
+    if question and (word != "held" or not findings or findings[0].severity != "error"):
+        return question
+    return next((each.message for each in findings if each.code == word), findings[0].message) if findings else ""
