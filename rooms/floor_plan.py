@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from math import dist
 from unicodedata import east_asian_width
 
-from rooms.durations import roughly
 from rooms.geometry.columns import place_rooms
 from rooms.geometry.corridors import Box, Link, Point, lay_out
 from rooms.occupants import Occupancy, Occupant, fold, occupancies
@@ -95,7 +94,7 @@ def floor_plan(scene: Scene, chosen: str | None = None) -> FloorPlan:
             routes[handoff.source_room, handoff.target_room].append(handoff)
     tones = {route: worst(each.open_tone for each in routes[route]) for route in routes if kept.issuperset(route)}
     drawn = set(sorted(tones, key=lambda route: (-_pressure(tones[route]), chosen not in route))[:MOST_ARROWS])
-    texts = {route: _arrow_text(routes[route], tone, scene.now) for route, tone in tones.items() if route in drawn}
+    texts = {route: _arrow_text(routes[route], tone, scene) for route, tone in tones.items() if route in drawn}
     links = [Link(*route, _label_width(text, tones[route])) for route, text in texts.items()]
 
     traffic = ((each.source_room, each.source, each.target_room, each.target) for each in scene.handoffs)
@@ -136,14 +135,14 @@ def _pressure(tone: Tone) -> int:
     return URGENCY[tone] if tone in PROBLEMS else 0
 
 
-def _arrow_text(handoffs: list[Handoff], tone: Tone, now: float) -> str:
+def _arrow_text(handoffs: list[Handoff], tone: Tone, scene: Scene) -> str:
     if tone not in PROBLEMS:
         return f"{len(handoffs):,}"
     affected = [each for each in handoffs if each.open_tone is tone]
     if len(handoffs) > 1:
         return f"{len(affected):,} of {len(handoffs):,}"
     if tone is Tone.UNACKNOWLEDGED:
-        return roughly(now - affected[0].sent)
+        return scene.length(scene.now - affected[0].sent)
     return affected[0].word if len(affected[0].word) <= 8 else "asks" if tone is Tone.APPROVAL else "broken"
 
 

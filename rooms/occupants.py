@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from rooms.durations import roughly
 from rooms.scene import PROBLEMS, URGENCY, Agent, Handoff, Scene, Tone, worst
 
 FOLD_PAST = 8
@@ -53,7 +52,7 @@ def occupancies(scene: Scene) -> dict[str, Occupancy]:
     members: defaultdict[str, dict[str, Occupant]] = defaultdict(dict)
     for name, agent in scene.agents.items():
         inbound = received[name]
-        occupant = Occupant(name, *_activity(agent, inbound, sent[name], scene.now))
+        occupant = Occupant(name, *_activity(agent, inbound, sent[name], scene))
         occupant.on_path = any(each.on_path for each in inbound)
         if inbound and inbound[0].parent is not None and inbound[0].source_room == agent.room:
             occupant.lead = inbound[0].source
@@ -116,14 +115,14 @@ def _as_tree(members: dict[str, Occupant]) -> list[Occupant]:
     return list(ordered.values())
 
 
-def _activity(agent: Agent, received: list[Handoff], sent: list[Handoff], now: float) -> tuple[Tone, str]:
+def _activity(agent: Agent, received: list[Handoff], sent: list[Handoff], scene: Scene) -> tuple[Tone, str]:
     if agent.asking is not None:
         return Tone.APPROVAL, "Needs your approval"
     # The newest of the most pressing.
     handoff = max(reversed(received), key=lambda each: URGENCY[each.open_tone], default=None)
     tone = handoff.open_tone if handoff else Tone.DONE
     if handoff and tone is Tone.UNACKNOWLEDGED:
-        return tone, f"Silent for {roughly(max(now - handoff.sent, 0))}"
+        return tone, f"Silent for {scene.length(scene.now - handoff.sent)}"
     if handoff and tone is Tone.FAILED and handoff.declined:
         return tone, "Declined a handoff"
     if handoff and tone is Tone.FAILED:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from handoffs.protocol.moments import SECOND
+from rooms.durations import roughly, stopwatch
 
 
 class Tone(StrEnum):
@@ -90,6 +91,8 @@ class Scene:
     """Second zero, as a moment on the senders' clock."""
     lag: int = 0
     """How far that clock is behind Transom's, in microseconds."""
+    steps: int = 0
+    """Set for a transcript that has no times. Its "seconds" then count messages."""
     first_break: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
     """The names that people gave to rooms."""
@@ -98,7 +101,16 @@ class Scene:
         return self.labels.get(room, room)
 
     def seconds(self, moment: int) -> float:
+        if self.steps:
+            return min(max(moment - self.origin, 0), self.steps - 1)
         return max(moment - self.origin, 0) / SECOND
+
+    def place(self, seconds: float, decimals: int = 0) -> str:
+        """A time in the run, in words."""
+        return f"step {int(seconds) + 1:,}" if self.steps else stopwatch(seconds, decimals)
+
+    def length(self, seconds: float) -> str:
+        return f"{int(seconds):,} step{'s' * (int(seconds) != 1)}" if self.steps else roughly(seconds)
 
     def rooms(self) -> list[str]:
         """In the order that work reached them, and then those that it has not."""

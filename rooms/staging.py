@@ -30,6 +30,9 @@ def stage(snapshot: Snapshot, now: int | None = None) -> Scene:
     """`now` is Transom's clock. Without it, and in a replay, time stands still at the last event."""
     run, lineage = snapshot.run, snapshot.lineage
     scene = Scene([], {}, 0, origin=_origin(snapshot), lag=_lag(snapshot), labels=room_labels(snapshot.project_id))
+    if "untimed" in run.tags:
+        # Its importer set the messages a microsecond apart.
+        scene.steps = (run.last_at or 0) - scene.origin + 1
     rooms = seat(snapshot, placements(snapshot.project_id))
     scene.agents = {name: Agent(name, room) for name, room in rooms.items()}
     for name, presence in snapshot.presences.items():
@@ -53,6 +56,9 @@ def stage(snapshot: Snapshot, now: int | None = None) -> Scene:
         handoff = _handoff(packet, lineage.findings[key], questions.get(key), scene, rooms)
         handoff.parent = lineage.links.parent.get(key) or (packet.parent_id if packet.parent_id != key else None)
         handoff.handled, handoff.on_path = key in lineage.handled, key in path
+        if handoff.tone is Tone.TAINTED:
+            cause = snapshot.packets[lineage.tainted_by[key][0]]
+            handoff.note = f"Built on {cause.target}’s {'broken' if cause.id in lineage.broken else 'tainted'} work."
         if handoff.ended is None and packet.state.closed and run.finish:
             handoff.ended = max(scene.seconds(run.finish.at), handoff.acknowledged or handoff.sent)
         last = max(last, handoff.ended or handoff.acknowledged or handoff.sent)
@@ -62,7 +68,7 @@ def stage(snapshot: Snapshot, now: int | None = None) -> Scene:
 
     # Many senders never say that a run has finished, so one with nothing open stops its clock after a while.
     under_way = bool(waiting) or any(each.ended is None for each in scene.handoffs)
-    if now is not None and snapshot.at is None:
+    if now is not None and snapshot.at is None and not scene.steps:
         scene.live = under_way or (not run.finished and now - run.updated < _QUIET)
     present = now if scene.live else run.updated if under_way else None
     scene.now = last if present is None else max(last, scene.seconds(present - scene.lag))
@@ -100,7 +106,7 @@ def _handoff(
         sent=scene.seconds(packet.created_at),
         acknowledged=None if state.acknowledged_at is None else scene.seconds(state.acknowledged_at),
         ended=None if state.ended_at is None else scene.seconds(state.ended_at),
-        deadlines=tuple(map(scene.seconds, _missed(packet))) if packet.overdue else (),
+        deadlines=tuple(map(scene.seconds, _missed(packet))) if packet.overdue and not scene.steps else (),
         due=None if state.due is None else scene.seconds(state.due - scene.lag),
         objective=packet.objective,
         delivery=state.delivery,

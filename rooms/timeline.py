@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from rooms.durations import roughly, stopwatch
+from rooms.durations import roughly
 from rooms.geometry.time_scale import TimeScale, fit_scale
 from rooms.scene import PROBLEMS, URGENCY, Handoff, Scene, Tone, worst
 
 MOST_BARS, MOST_LANES, BUCKETS = 200, 32, 120
-BAR_HEIGHT = 10
+BAR_HEIGHT = 12
 
-_AXIS, _ROW, _PADDING, _MOST_ROWS = 24, 15, 6, 6
+_AXIS, _ROW, _PADDING, _MOST_ROWS = 24, 16, 5, 6
 _THINNEST = 0.35
 _LETTER = 0.8  # About how much of the width a letter of a bar's label takes.
 _LONG_WORK = 3600.0
@@ -60,8 +60,8 @@ class Bar:
         return self.y - 5 if self.from_y is not None and self.from_y < self.y else self.y + BAR_HEIGHT + 5
 
     @property
-    def label_fits(self) -> bool:
-        return self.end + _LETTER * len(self.label) < 110
+    def label_inside(self) -> bool:
+        return self.working > 3 + _LETTER * len(self.label)
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,9 +121,9 @@ def timeline(
 ) -> Timeline:
     """Draw `shown` (by default everything) within `window`, with a lane for each agent of the `opened` rooms."""
     shown = scene.handoffs if shown is None else shown
-    busy = list(_busy(scene))
-    whole = _axis(fit_scale(0, scene.now, busy))
-    axis = _axis(fit_scale(*window, busy)) if window else whole
+    busy = [(0, scene.now)] if scene.steps else list(_busy(scene))
+    whole = _axis(fit_scale(0, scene.now, busy), scene)
+    axis = _axis(fit_scale(*window, busy), scene) if window else whole
     visible = [each for each in shown if within(each, window)] if window else shown
     drawn = visible
     if len(visible) > MOST_BARS:
@@ -147,7 +147,8 @@ def timeline(
         if from_y != bar.y and handoff.sent >= axis.scale.times[0]:
             bar.from_y = from_y + BAR_HEIGHT // 2
         working_at[handoff.target] = bar.y
-    bars.sort(key=lambda bar: bar.handoff.tone in PROBLEMS)
+    # Later bars are drawn on top, so labels that matter most stay clear of other handoffs' arrows.
+    bars.sort(key=lambda bar: (bar.handoff.id == scene.first_break, URGENCY[bar.handoff.tone]))
 
     now = round(axis.scale.x(scene.now), 2) if scene.live and (not window or window[1] >= scene.now) else None
     overview = _overview(shown, whole, window) if window or len(shown) > MOST_BARS else None
@@ -167,11 +168,11 @@ def _busy(scene: Scene) -> Iterator[Window]:
             yield each.acknowledged, end if at_work else each.acknowledged
 
 
-def _axis(scale: TimeScale) -> Axis:
-    step, times = scale.ticks()
+def _axis(scale: TimeScale, scene: Scene) -> Axis:
+    step, times = scale.ticks(1 if scene.steps else 0)
     decimals = 0 if step >= 1 else 1 if step >= 0.1 else 2 if step >= 0.01 else 3
     gaps = [Mark(round(gap.x, 2), roughly(gap.seconds), round(gap.width, 2)) for gap in scale.gaps]
-    ticks = [Mark(round(scale.x(time), 2), stopwatch(time, decimals)) for time in times]
+    ticks = [Mark(round(scale.x(time), 2), scene.place(time, decimals)) for time in times]
     return Axis(scale, [tick for tick in ticks if not any(-2 < tick.x - gap.x < gap.width + 2 for gap in gaps)], gaps)
 
 
@@ -212,6 +213,8 @@ def _bar(handoff: Handoff, scale: TimeScale, scene: Scene) -> Bar:
         round(scale.x(at), 2) for at in handoff.deadlines if scale.times[0] <= at <= min(until, scale.times[-1])
     ]
     label = "first break" if handoff.id == scene.first_break else handoff.word if handoff.tone in PROBLEMS else ""
+    if label == "unacknowledged":
+        label = f"silent {scene.length(until - handoff.sent)}"
     if not label and handoff.due is not None and scene.live:
         label = f"due in {roughly(handoff.due - scene.now)}"
     return Bar(handoff, round(x, 2), round(max(taken, x), 2), round(end, 2), deadlines, label)
@@ -225,7 +228,7 @@ def _take_row(lane: Lane, bar: Bar) -> int:
         row = ends.index(min(ends))
     elif row == len(ends):
         ends.append(0)
-    ends[row] = max(ends[row], bar.end + (3 + _LETTER * len(bar.label) if bar.label else 0))
+    ends[row] = max(ends[row], bar.end + (3 + _LETTER * len(bar.label) if bar.label and not bar.label_inside else 0))
     return row
 
 

@@ -42,10 +42,10 @@ class TimeScale:
         starts = range(1, len(self.xs) - 1, 2)
         return [Gap(self.xs[at], self.xs[at + 1] - self.xs[at], self.times[at + 1] - self.times[at]) for at in starts]
 
-    def ticks(self) -> tuple[float, list[float]]:
+    def ticks(self, least_step: float = 0) -> tuple[float, list[float]]:
         """A round step, and the times to label: its multiples, and the first moment after each gap if they miss it."""
         per_percent = (self.times[1] - self.times[0]) / (self.xs[1] - self.xs[0])
-        step = next((each for each in _STEPS if each >= per_percent * _TICK_SPACING), _STEPS[-1])
+        step = next((each for each in _STEPS if each >= max(per_percent * _TICK_SPACING, least_step)), _STEPS[-1])
         ticks: list[float] = []
         for start, end in zip(self.times[::2], self.times[1::2], strict=True):
             round_times = [step * number for number in range(ceil(start / step), int(end / step) + 1)]

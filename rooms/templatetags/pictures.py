@@ -7,12 +7,10 @@ from django.utils.html import format_html
 
 from handoffs.protocol import moments
 from handoffs.protocol.packets import Finding
-from rooms import durations, runbooks
-from rooms.scene import Tone
+from rooms import runbooks
+from rooms.scene import Scene, Tone
 
 register = template.Library()
-register.filter("stopwatch", durations.stopwatch)
-register.filter("roughly", durations.roughly)
 register.filter("markdown", runbooks.markdown)
 
 
@@ -20,6 +18,16 @@ register.filter("markdown", runbooks.markdown)
 def anchor(name: str | None) -> str:
     """Stands for any name in an element's id."""
     return blake2s(repr(name).encode(), digest_size=6).hexdigest()
+
+
+@register.filter
+def place_in(seconds: float, scene: Scene) -> str:
+    return scene.place(seconds)
+
+
+@register.filter
+def length_in(seconds: float, scene: Scene) -> str:
+    return scene.length(seconds)
 
 
 @register.filter

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rooms.durations import roughly, stopwatch
 from rooms.geometry.time_scale import fit_scale
 from rooms.scene import Tone
-from rooms.timeline import MOST_BARS, MOST_LANES, timeline
+from rooms.timeline import BAR_HEIGHT, MOST_BARS, MOST_LANES, timeline
 from tests.rooms.scenes import SHAPES, problem, routes, scene_of
 
 quick = settings(max_examples=150, derandomize=True, deadline=None)
@@ -35,7 +35,7 @@ def test_every_handoff_has_a_bar_inside_its_targets_lane(traffic, opened):
 
     assert len(picture.bars) == len(traffic)
     for bar in picture.bars:
-        (lane,) = [lane for lane in picture.lanes if lane.y <= bar.y and bar.y + 10 <= lane.y + lane.height]
+        (lane,) = [lane for lane in picture.lanes if lane.y <= bar.y and bar.y + BAR_HEIGHT <= lane.y + lane.height]
         assert lane.room == bar.handoff.target_room
         assert lane.agent in (None, bar.handoff.target)
         assert 0 <= bar.x <= bar.taken <= bar.end <= 100
@@ -45,7 +45,7 @@ def test_every_handoff_has_a_bar_inside_its_targets_lane(traffic, opened):
 def test_work_that_overlaps_takes_separate_rows():
     bars = timeline(scene_of([("a", "b", {"ended": 9})] * 4, now=10)).bars
 
-    assert all(abs(one.y - other.y) > 10 for one, other in combinations(bars, 2))
+    assert all(abs(one.y - other.y) > BAR_HEIGHT for one, other in combinations(bars, 2))
 
 
 def test_waiting_is_shown_apart_from_work_and_a_deadline_has_a_tick():

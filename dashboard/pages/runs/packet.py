@@ -143,6 +143,7 @@ def packet_context(found: Snapshot, scene: Scene, packet_id: str, after: int = 0
     handoffs = {each.id: each for each in scene.handoffs}
     handoff = handoffs[packet_id]
     return {
+        "scene": scene,
         "packet": packet,
         "handoff": handoff,
         "objective": brief(readout.fields.get("objective", ""), 2_000),

@@ -123,7 +123,7 @@ def _most_telling_room(scene: Scene, rooms: list[str]) -> str | None:
 
 def _chips(scene: Scene, selection: Selection) -> Iterator[Chip]:
     problems = [each for each in scene.handoffs if each.tone in PROBLEMS]
-    for state in ("rejected", "failed", "unacknowledged", "tainted", "handled"):
+    for state in ("rejected", "failed", "unacknowledged", "handled"):
         label, test = STATES[state]
         if found := list(filter(test, problems)):
             tone = Tone.DONE if all(each.handled for each in found) else found[0].tone
