@@ -158,6 +158,20 @@ class RecordRow(Row):
         ]
 
 
+class NoteRow(Row):
+    """What an adapter has worked out from records so far. Like the events inferred from them, a rebuild keeps it."""
+
+    key = models.TextField()
+    family = models.TextField()
+    updated = models.BigIntegerField()
+    body = models.BinaryField()
+
+    class Meta:
+        db_table = "note"
+        constraints = [UniqueConstraint(fields=["project", "key"], name="note_key")]
+        indexes = [Index(fields=["project", "family"], name="note_family")]
+
+
 class RunRow(Row):
     run_id = models.TextField()
     version = models.BigIntegerField()
@@ -167,6 +181,8 @@ class RunRow(Row):
     opened = models.BigIntegerField()
     """The seq of its first event, which orders runs in a way that paging can rely on."""
     updated = models.BigIntegerField()
+    last_at = models.BigIntegerField()
+    """When it last did something by its own timestamps, so that an import counts on the day that it happened."""
     finished = models.BooleanField()
     packets = models.IntegerField()
     rejected = models.IntegerField()
@@ -181,6 +197,7 @@ class RunRow(Row):
         indexes = [
             Index(fields=["project", "opened"], name="run_opened"),
             Index(fields=["project", "updated"], name="run_updated"),
+            Index(fields=["project", "last_at"], name="run_last_at"),
         ]
 
     @cached_property

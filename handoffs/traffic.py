@@ -32,7 +32,7 @@ class Trial:
         return {effect: counted[effect] for effect in ("rejected", "held", "flagged") if counted[effect]}
 
 
-def busiest_routes(project_id: int, most: int = 50) -> list[tuple[tuple[str, str], int]]:
+def busiest_routes(project_id: int, most: int = 50) -> list[tuple[tuple[str | None, str | None], int]]:
     return Counter(_latest(project_id).values_list("source", "target")[:LOOK_BACK]).most_common(most)
 
 
@@ -81,7 +81,9 @@ def _on_route(project_id: int, contract: Contract) -> Iterator[int]:
     joined = {(each.run_id, each.agent): each.rooms for each in (PRESENCE.decode(state) for (state,) in states)}
     placed = placements(project_id)
     for key, run_id, *ends in rows:
-        if contract.covers(*({agent, placed.get(agent, agent), *joined.get((run_id, agent), ())} for agent in ends)):
+        if contract.covers(
+            *({agent, placed.get(agent, agent), *joined.get((run_id, agent), ())} for agent in map(str, ends))
+        ):
             yield key
 
 

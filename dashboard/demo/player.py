@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 MOST_AT_ONCE = 5
 _SENDER = Sender("demo", "demo")
-_GOOD_ORDER, _FIRST_BAD_ORDER = 88190, 88213
+_EARLIER_ORDERS = range(88201, 88213)
 _playing: set[str] = set()
 _lock = threading.Lock()
 
@@ -37,7 +37,7 @@ def start_demo() -> None:
         project = Project.objects.create(name=name, is_demo=True)
     store_contracts(project.pk, [read_contract(name, 1, body) for name, body in CONTRACTS.items()], _SENDER)
     if not RunRow.objects.filter(project=project).exists():
-        _record_good_run(project)
+        _record_history(project)
     unfinished = _orders(project, finished=False)[:MOST_AT_ONCE]
     for order in unfinished:
         _start(project, Story(order, goes_wrong=True))
@@ -50,7 +50,7 @@ def play_again(project: Project) -> str | None:
     with _lock:
         if len(_playing) >= MOST_AT_ONCE:
             return None
-        story = Story(max([_FIRST_BAD_ORDER - 1, *_orders(project)]) + 1, goes_wrong=True)
+        story = Story(max([*_EARLIER_ORDERS, *_orders(project)]) + 1, goes_wrong=True)
         _send(project, [next(story.opening()).event])
         _start(project, story)
     return story.run_id
@@ -61,12 +61,17 @@ def _orders(project: Project, **wanted: bool) -> list[int]:
     return [int(run_id.removeprefix("refund-")) for run_id in run_ids.values_list("run_id", flat=True)]
 
 
-def _record_good_run(project: Project) -> None:
-    """An earlier run that went well, to compare the bad one with."""
-    story, at, events = Story(_GOOD_ORDER, goes_wrong=False), clock.now() - 600 * moments.SECOND, []
-    for pause, event in (*story.opening(), *story.ending({"amount": story.amount, "currency": "EUR"})):
-        at += int(pause * moments.SECOND)
-        events.append(event | {"timestamp": moments.iso(at)})
+def _record_history(project: Project) -> None:
+    """A week of runs that went well, to compare the bad one with and to draw figures from."""
+    events = []
+    for order in _EARLIER_ORDERS:
+        story, at = (
+            Story(order, goes_wrong=False),
+            clock.now() - (_EARLIER_ORDERS.stop - order) * 13 * 3600 * moments.SECOND,
+        )
+        for pause, event in (*story.opening(), *story.ending({"amount": story.amount, "currency": "EUR"})):
+            at += int(pause * (0.8 + order % 5 / 5) * moments.SECOND)
+            events.append(event | {"timestamp": moments.iso(at)})
     _send(project, events)
 
 

@@ -1,4 +1,4 @@
-"""The demo's story: a support team of agents handles a refund, once well and once badly."""
+"""The demo's story: a support team of agents handles a refund, usually well."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -47,9 +47,11 @@ class Beat(NamedTuple):
 class Story:
     def __init__(self, order: int, goes_wrong: bool) -> None:
         self.order, self.goes_wrong = order, goes_wrong
+        self.flaky = not goes_wrong and order % 4 == 0
+        """The fraud check fails once, and a retry repairs it."""
         self.run_id = f"refund-{order}"
         self.refund_id = self._id("refund")
-        self.amount = 900 if goes_wrong else 120
+        self.amount = 900 if goes_wrong else 20 * (1 + order % 19)
 
     def opening(self) -> Iterator[Beat]:
         """Up to the refund, which the gate holds if it is large."""
@@ -137,24 +139,74 @@ class Story:
             yield self._acknowledge(0.3, "notify", "notifier")
             yield self._complete(0.4, "notify", "notifier", "E-mail sent", {"messageId": f"m_{self.order}"})
 
-        age = 41 if self.goes_wrong else 12
+        yield from self._results()
+
+    def _results(self) -> Iterator[Beat]:
+        age = 41 if self.goes_wrong else 3 + self.order % 20
+        record, clause = f"orders/{self.order}", "policies/refunds#4.2"
         yield self._say(0.6, "orders-scout", f"Order {self.order} was delivered {age} days ago.")
-        yield self._complete(0.1, "orders", "orders-scout", f"Delivered {age} days ago", {"daysSinceDelivery": age})
-        yield self._say(
-            0.7,
-            "policy-scout",
-            "The window is about a month, I believe." if self.goes_wrong else "Clause 4.2 gives 30 days.",
+        yield self._complete(
+            0.1,
+            "orders",
+            "orders-scout",
+            f"Delivered {age} days ago",
+            {"daysSinceDelivery": age},
+            evidence=[record],
+            claims={"country": "DE"},
         )
+        said, days = (
+            ("The window is about a month, I believe.", "about a month")
+            if self.goes_wrong
+            else ("Clause 4.2 gives 30 days.", 30)
+        )
+        yield self._say(0.7, "policy-scout", said)
         yield self._complete(
             0.1,
             "policy",
             "policy-scout",
             "Found the refund window",
-            {"days": "about a month" if self.goes_wrong else 30},
+            {"days": days},
+            evidence=[] if self.goes_wrong else [clause],
         )
-        yield self._complete(0.6, "fraud", "fraud-scout", "No signs of fraud", {"risk": 0.03})
+        if self.flaky:
+            yield self._beat(
+                1.5,
+                "packet.terminal",
+                "fraud-scout",
+                "fraud",
+                finalStatus="failed",
+                errorMessage="The risk service timed out",
+            )
+            yield self._hand_off(
+                0.2,
+                "fraud-again",
+                "lead",
+                "fraud-scout",
+                "Check the customer for signs of fraud",
+                "The facts, with their source",
+                parentPacketId=self._id("decide"),
+                payload={"order": self.order},
+                constraints=_CONSTRAINTS,
+                meta={"retryOf": self._id("fraud")},
+            )
+            yield self._acknowledge(0.2, "fraud-again", "fraud-scout")
+        yield self._complete(
+            0.6,
+            "fraud-again" if self.flaky else "fraud",
+            "fraud-scout",
+            "No signs of fraud",
+            {"risk": 0.03},
+            claims={"country": "DE"},
+        )
         yield self._say(0.5, "lead", "All three are back. Going ahead with the refund.")
-        yield self._complete(0.2, "decide", "lead", "Merged 3 results", {"refund": True, "amount": self.amount})
+        yield self._complete(
+            0.2,
+            "decide",
+            "lead",
+            "Merged 3 results",
+            {"refund": True, "amount": self.amount},
+            evidence=[record] if self.goes_wrong else [record, clause],
+        )
 
     def _reply(self) -> Iterator[Beat]:
         yield self._hand_off(
@@ -212,7 +264,7 @@ class Story:
     def _acknowledge(self, pause: float, packet: str, agent: str) -> Beat:
         return self._beat(pause, "packet.acknowledged", agent, packet)
 
-    def _complete(self, pause: float, packet: str, agent: str, summary: str, output: Json) -> Beat:
+    def _complete(self, pause: float, packet: str, agent: str, summary: str, output: Json, **more: Any) -> Beat:
         tokens = 40 * len(summary)
         result = {"resultSummary": summary, "output": output, "usage": {"tokens": tokens, "cost": tokens / 200_000}}
-        return self._beat(pause, "packet.terminal", agent, packet, finalStatus="completed", **result)
+        return self._beat(pause, "packet.terminal", agent, packet, finalStatus="completed", **result, **more)

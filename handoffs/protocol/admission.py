@@ -59,7 +59,7 @@ def _check_sender(books: Books, event: Event, sender: Sender, packet: Packet | N
         raise Refused("reserved_event", f"{details['escalationId']} is Transom's: to withdraw it, cancel its packet")
     for field in ("eventId", "packetId", "runId"):
         if event.content.get(field, "").startswith(OURS):
-            raise Refused("invalid_event", f'{event.type}: {field} cannot start with "{OURS}", which is reserved')
+            raise Refused("invalid_event", f'{event.type}: {field} must not start with "{OURS}"')
     if sender.agent is None:
         return
     speakers = [event.actor, details["source"] if event.type == "packet.created" else None]

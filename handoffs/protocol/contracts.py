@@ -4,7 +4,7 @@ import difflib
 from typing import Annotated, Any
 
 from msgspec import Struct
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
@@ -37,7 +37,7 @@ class ContractBody(TypedDict, total=False):
     requireApproval: Flag
 
 
-_BODY: TypeAdapter[Json] = TypeAdapter(Annotated[ContractBody, lenient(ContractBody)])
+_BODY = shapes.reader(ContractBody)
 
 
 class Contract(Struct, frozen=True):
@@ -117,6 +117,6 @@ def _packet_field(path: str) -> str:
 
 def body_schema() -> Json:
     """A contract's JSON Schema, in one piece."""
-    schema = _BODY.json_schema()
+    schema: Json = _BODY.json_schema()
     schema["properties"]["route"] = schema.pop("$defs")["Route"]
     return schema

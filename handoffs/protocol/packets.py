@@ -96,6 +96,8 @@ class Ending(Struct, omit_defaults=True):
     usage: dict[str, float] = {}
     claims: dict[str, tuple[str, str]] = {}
     """Key to the fingerprint and a short form of its value."""
+    evidence: list[str] = []
+    """A short fingerprint of each piece."""
     resolved: list[str] = []
     discarded: list[str] = []
     check: Verdict | None = None

@@ -22,7 +22,6 @@ from handoffs.protocol.fields import (
     VerdictName,
     lenient,
 )
-from handoffs.protocol.values import Json
 
 
 class Envelope(TypedDict, total=False):
@@ -196,35 +195,36 @@ class Overdue(Details, total=False):
     deadline: Required[DeadlineName]
 
 
-def _reader(shape: type) -> TypeAdapter[Json]:
-    return TypeAdapter(Annotated[shape, lenient(shape)])
+def reader(shape: type) -> TypeAdapter[Any]:
+    annotated: Any = Annotated[shape, lenient(shape)]
+    return TypeAdapter(annotated)
 
 
-ENVELOPE = _reader(Envelope)
-UNKNOWN = _reader(Details)
+ENVELOPE = reader(Envelope)
+UNKNOWN = reader(Details)
 DETAILS = {
-    "run.started": _reader(RunStarted),
-    "run.finished": _reader(RunFinished),
-    "agent.joined": _reader(Joined),
-    "message.posted": _reader(Message),
-    "packet.created": _reader(Created),
-    "packet.assigned": _reader(Assigned),
-    "packet.acknowledged": _reader(Acknowledged),
-    "packet.rejected": _reader(Rejected),
-    "packet.status_changed": _reader(StatusChanged),
-    "packet.terminal": _reader(Result),
-    "packet.compensated": _reader(Compensated),
+    "run.started": reader(RunStarted),
+    "run.finished": reader(RunFinished),
+    "agent.joined": reader(Joined),
+    "message.posted": reader(Message),
+    "packet.created": reader(Created),
+    "packet.assigned": reader(Assigned),
+    "packet.acknowledged": reader(Acknowledged),
+    "packet.rejected": reader(Rejected),
+    "packet.status_changed": reader(StatusChanged),
+    "packet.terminal": reader(Result),
+    "packet.compensated": reader(Compensated),
     "packet.child_created": UNKNOWN,
     "packet.child_resolved": UNKNOWN,
-    "packet.overdue": _reader(Overdue),
-    "gate.allow": _reader(Gate),
-    "gate.deny": _reader(Gate),
-    "tool.invoked": _reader(Tool),
-    "tool.returned": _reader(Tool),
-    "verification.verdict": _reader(Verdict),
-    "escalation.raised": _reader(Raised),
-    "escalation.withdrawn": _reader(OnEscalation),
-    "escalation.decided": _reader(Decided),
-    "escalation.expired": _reader(OnEscalation),
-    "escalation.collected": _reader(OnEscalation),
+    "packet.overdue": reader(Overdue),
+    "gate.allow": reader(Gate),
+    "gate.deny": reader(Gate),
+    "tool.invoked": reader(Tool),
+    "tool.returned": reader(Tool),
+    "verification.verdict": reader(Verdict),
+    "escalation.raised": reader(Raised),
+    "escalation.withdrawn": reader(OnEscalation),
+    "escalation.decided": reader(Decided),
+    "escalation.expired": reader(OnEscalation),
+    "escalation.collected": reader(OnEscalation),
 }

@@ -12,6 +12,7 @@ _NEXT = {
     "waiting_on_children": {"running", "completed", "failed", "blocked"},
     "waiting_on_tool": {"running", "failed"},
 }
+_MOST_EVIDENCE = 200
 _STAGE = {"deny": 0, "assign": 1, "ack": 2, "status": 3, "tool": 4, "reject": 5, "end": 6}
 
 
@@ -77,9 +78,22 @@ def _ending(result: Json) -> Ending:
             clean(key): (fingerprint(_whole_numbers(value)), brief(value, 60))
             for key, value in result.get("claims", {}).items()
         },
+        evidence=_evidence(result.get("evidence")),
         resolved=[clean(key) for key in result.get("resolved", ())],
         discarded=result.get("discarded", []),
     )
+
+
+def _evidence(given: object) -> list[str]:
+    """A piece that names its source is the same piece however it is quoted."""
+    pieces = given[:_MOST_EVIDENCE] if isinstance(given, list) else [given] if given else []
+    sources = (
+        next((piece[key] for key in ("uri", "url", "ref", "id") if key in piece), piece)
+        if isinstance(piece, dict)
+        else piece
+        for piece in pieces
+    )
+    return [fingerprint(source)[:10] for source in sources]
 
 
 def _with_needs(text: str, details: Json) -> str:

@@ -27,7 +27,8 @@ def save(project_id: int, version: int, changes: Changes) -> None:
     sql.upsert(
         RunRow,
         "run_id",
-        "version, name, tags, updated, finished, packets, rejected, unacknowledged, faulty, waiting, state, opened",
+        "version, name, tags, updated, last_at, finished, packets, rejected, unacknowledged, faulty, waiting, state, "
+        "opened",
         [_run_row(project_id, version, run) for run in changes.runs.values() if run.events],
     )
     sql.upsert(
@@ -81,6 +82,7 @@ def _run_row(project_id: int, version: int, run: Run) -> tuple[Any, ...]:
         run.name,
         "\n".join(run.tags),
         run.updated,
+        run.updated if run.last_at is None else min(run.updated, run.last_at),
         run.finished,
         *counts,
         _json(run),
