@@ -9,6 +9,7 @@ from typing import Any
 from django.conf import settings
 
 from handoffs import clock
+from handoffs.formats.ahp import WholePacket, admit_whole
 from handoffs.formats.items import ADAPTERS, Item, read_item
 from handoffs.formats.records import Record
 from handoffs.inference import take_records
@@ -87,7 +88,8 @@ def _take_event(
         assert isinstance(item, Refused)
         return item
     try:
-        stored = admit(books, item, sender, now, default_run)
+        arrival = (sender, now, default_run)
+        stored = admit_whole(books, item, *arrival) if isinstance(item, WholePacket) else admit(books, item, *arrival)
     except Refused as refusal:
         return refusal
     receipt.run_ids[item.run_id] = None

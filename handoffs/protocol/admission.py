@@ -103,7 +103,7 @@ def is_resent(books: Books, event: Event) -> bool:
 
 
 def is_restated(books: Books, event: Event, packet: Packet | None) -> bool:
-    """Whether it creates a packet or asks a question that is already there. Raises Refused if it does so differently."""
+    """Whether it creates a packet or asks a question that is there already. Raises Refused if it differs."""
     if event.type == "packet.created" and packet and packet.terms:
         if not same(_without_run(event.details), _without_run(books.event(packet.terms.seq).details)):
             raise Refused("packet_id_conflict", f"The packet {packet.id} was already created with other details")

@@ -29,7 +29,7 @@ class Run(Struct, omit_defaults=True):
     rejected: int = 0
     unacknowledged: int = 0
     faulty: int = 0
-    """Other packets with an error of their own."""
+    """Other packets with an error of their own, held ones aside."""
     waiting: int = 0
     """Open escalations."""
     stranded: dict[str, list[str]] = {}
@@ -48,7 +48,7 @@ class Run(Struct, omit_defaults=True):
             self.rejected += sign
         elif state.delivery == "unacknowledged":
             self.unacknowledged += sign
-        elif state.findings and state.findings[0].severity == "error":
+        elif state.delivery != "held" and state.findings and state.findings[0].severity == "error":
             self.faulty += sign
 
 

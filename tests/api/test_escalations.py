@@ -1,5 +1,8 @@
 import pytest
 
+# Reading an escalation happens on another thread, which sees only what has been committed.
+pytestmark = pytest.mark.django_db(transaction=True)
+
 
 def test_a_decision_is_collected_only_by_an_agent(agents, api):
     escalation, approver = agents.escalate(proposal={"amount": 900}), api("approver")

@@ -115,6 +115,7 @@ def test_no_sender_can_pass_for_transom_or_a_person(agents):
     assert agents.refusal("packet.overdue", "p1", deadline="ack")["code"] == "reserved_event"
 
 
+@pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("together", [True, False])
 def test_a_packet_filed_under_its_task_moves_to_its_run(agents, together):
     filed = {"packetId": "p1", "taskId": "t1"}

@@ -8,9 +8,6 @@ from handoffs.rebuild import rebuild
 from handoffs.snapshots import snapshot
 from handoffs.store import derived
 
-# Reading an escalation happens on another thread, which sees only what has been committed.
-pytestmark = pytest.mark.django_db(transaction=True)
-
 
 @pytest.fixture
 def eventful(agents, api, clock):

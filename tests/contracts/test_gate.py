@@ -126,6 +126,7 @@ def test_an_edit_replaces_the_payload_and_lowers_the_breach(admin, agents):
     assert agents.api.items(f"events?packetId={packet}")[0]["details"]["payload"] == {"amount": 900}
 
 
+@pytest.mark.django_db(transaction=True)
 def test_only_cancelling_a_held_packet_withdraws_its_escalation(admin, agents):
     admin.put_contract("pay", route=TO_PAYER, requireApproval=True)
     packet = agents.hand_off(target="payer")
