@@ -43,7 +43,7 @@ class Viewer:
 
     def require(self, role: Role) -> None:
         if not self.role.covers(role):
-            raise PermissionDenied(f"This needs the {role} role in {self.project.name}, and you are a {self.role}.")
+            raise PermissionDenied(f"This needs the {role} role in {self.project.name}, and yours is {self.role}.")
 
 
 def projects_of(user: User) -> QuerySet[Project]:
@@ -83,6 +83,21 @@ def project_page(
         return guarded
 
     return decorate
+
+
+def personal_page(view: Callable[[HttpRequest, User], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    """For a view outside any project, which is given the signed-in user."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest) -> HttpResponse:
+        if not isinstance(request.user, User):
+            return redirect_to_login(request.get_full_path())
+        response = view(request, request.user)
+        add_never_cache_headers(response)
+        return response
+
+    guarded.personal = True  # type: ignore[attr-defined]
+    return guarded
 
 
 def render_page(

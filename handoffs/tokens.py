@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from datetime import timedelta
 
+from django.db import transaction
 from django.utils import timezone
 
 from handoffs import wakeups
@@ -30,9 +31,16 @@ def find_token(secret: str) -> Token | None:
     return token
 
 
-def revoke_token(token: Token) -> None:
-    Token.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now())
-    wakeups.announce([wakeups.ACCESS])
+def revoke_token(token: Token) -> bool:
+    """False if it was revoked already."""
+    revoked = Token.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now())
+    announce_access()
+    return bool(revoked)
+
+
+def announce_access() -> None:
+    """Have every open socket check its access again, once the change is there for it to see."""
+    transaction.on_commit(lambda: wakeups.announce([wakeups.ACCESS]))
 
 
 def sender_of(token: Token, origin: Origin = "sender") -> Sender:

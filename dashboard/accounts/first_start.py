@@ -3,8 +3,8 @@
 from django.contrib.auth.models import User
 from django.db import transaction
 
+from dashboard.accounts import tokens
 from handoffs.models import Project, Role
-from handoffs.tokens import create_token
 
 FIRST_PROJECT = "default"
 
@@ -20,4 +20,4 @@ def set_up() -> str | None:
         return None
     User.objects.create_superuser("admin")
     project, _ = Project.objects.get_or_create(name=FIRST_PROJECT)
-    return create_token(project, Role.AGENT, "first-agent")[1]
+    return tokens.issue(project, "the first start", Role.AGENT, "first-agent")

@@ -4,6 +4,7 @@ import secrets
 from datetime import timedelta
 
 from django.contrib.auth.models import User
+from django.contrib.sessions.backends.base import SessionBase
 from django.utils import timezone
 
 from dashboard.accounts.models import SignInLink
@@ -11,6 +12,10 @@ from dashboard.links import link, public_url
 from handoffs.tokens import digest_of
 
 LIFETIME = timedelta(hours=24)
+USED_AT = "link_used_at"
+"""In a session that began with a link, when it did."""
+
+_TIME_TO_RESET = timedelta(minutes=15)
 
 
 def create_link(user: User) -> str:
@@ -18,6 +23,14 @@ def create_link(user: User) -> str:
     SignInLink.objects.filter(expires_at__lt=timezone.now()).delete()
     SignInLink.objects.create(user=user, digest=digest_of(secret), expires_at=timezone.now() + LIFETIME)
     return public_url() + link("sign-in-link", secret)
+
+
+def cancel_links(user: User) -> None:
+    SignInLink.objects.filter(user=user).delete()
+
+
+def just_used(session: SessionBase) -> bool:
+    return bool(session.get(USED_AT, 0) > (timezone.now() - _TIME_TO_RESET).timestamp())
 
 
 def redeem(secret: str) -> User | None:

@@ -1,12 +1,29 @@
-from django.contrib.auth.views import LoginView, LogoutView
-from django.urls import path
+from django.urls import include, path
 
-from dashboard.accounts import project_pages, views
+from dashboard import links  # noqa: F401  (registers the `id` converter)
+from dashboard.accounts.pages import account, audit, general, members, sign_in, tokens
+
+settings_pages = [
+    path("", general.general, name="settings"),
+    path("members/", members.list_members, name="members"),
+    path("members/<int:member_id>/role/", members.change_role, name="member-role"),
+    path("members/<int:member_id>/remove/", members.remove_member, name="member-remove"),
+    path("invitations/<int:invitation_id>/revoke/", members.revoke_invitation, name="invitation-revoke"),
+    path("deciders/", members.name_deciders, name="deciders"),
+    path("deciders/<int:deciders_id>/remove/", members.open_room, name="deciders-remove"),
+    path("tokens/", tokens.list_tokens, name="tokens"),
+    path("tokens/<int:token_id>/revoke/", tokens.revoke_token, name="token-revoke"),
+    path("audit/", audit.list_entries, name="audit"),
+    path("audit.csv", audit.export_entries, name="audit-csv"),
+]
 
 urlpatterns = [
-    path("", views.home, name="home"),
-    path("sign-in/", LoginView.as_view(template_name="accounts/sign_in.html"), name="sign-in"),
-    path("sign-in/<str:secret>/", views.sign_in_by_link, name="sign-in-link"),
-    path("sign-out/", LogoutView.as_view(), name="sign-out"),
-    path("p/<id:project>/settings/", project_pages.general, name="settings"),
+    path("", account.home, name="home"),
+    path("account/", account.account, name="account"),
+    path("projects/new/", account.new_project, name="new-project"),
+    path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
+    path("sign-in/<str:secret>/", sign_in.by_link, name="sign-in-link"),
+    path("sign-out/", sign_in.sign_out, name="sign-out"),
+    path("invitations/<str:secret>/", sign_in.invitation, name="invitation"),
+    path("p/<id:project>/settings/", include(settings_pages)),
 ]

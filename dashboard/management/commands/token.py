@@ -1,22 +1,44 @@
 from typing import Any
 
-from django.core.management import CommandParser
+from django.core.management import CommandError, CommandParser
 
-from dashboard.management.base import TransomCommand, name
+from dashboard.accounts import tokens
+from dashboard.management.base import TransomCommand, name, operator
 from handoffs.models import Project, Role
-from handoffs.tokens import create_token
 
 
 class Command(TransomCommand):
-    help = "Create a token for a project"
+    help = "Create, list or revoke a project's tokens"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        create = parser.add_subparsers(required=True, dest="action").add_parser("create", help="print a new token")
+        actions = parser.add_subparsers(required=True, dest="action")
+        create = actions.add_parser("create", help="print a new token")
         create.add_argument("--project", required=True, type=name, help="created if need be")
         create.add_argument("--role", required=True, choices=Role.values, type=str.lower)
         create.add_argument("--name", required=True, type=name, help="decisions made with it are by this name")
         create.add_argument("--agent", type=name, help="the only agent that it may speak as")
+        actions.add_parser("list", help="list the tokens in force").add_argument("--project", required=True, type=name)
+        revoke = actions.add_parser("revoke", help="revoke one token")
+        revoke.add_argument("--project", required=True, type=name)
+        revoke.add_argument("which", type=name, help="its name, or its first characters as `list` shows them")
 
     def handle(self, *arguments: Any, **options: Any) -> None:
-        project, _ = Project.objects.get_or_create(name=options["project"])
-        self.stdout.write(create_token(project, Role(options["role"]), options["name"], options["agent"] or "")[1])
+        if options["action"] == "create":
+            project, _ = Project.objects.get_or_create(name=options["project"])
+            role, agent = Role(options["role"]), options["agent"] or ""
+            self.stdout.write(tokens.issue(project, operator().name, role, options["name"], agent))
+            return
+        found = Project.objects.filter(name=options["project"]).first()
+        if found is None:
+            raise CommandError(f"There is no project named {options['project']}.")
+        in_force = found.tokens.filter(revoked_at=None).order_by("pk")
+        if options["action"] == "list":
+            for token in in_force:
+                used = f"{token.last_used_at:%Y-%m-%dT%H:%MZ}" if token.last_used_at else "never used"
+                self.stdout.write(f"{token.hint}  {token.role:<8}  {used:<17}  {token.name}")
+            return
+        meant = [token for token in in_force if options["which"] in (token.name, token.hint)]
+        if len(meant) != 1:
+            raise CommandError(f"{len(meant)} tokens in force match that. Give one's start, as `token list` shows it.")
+        tokens.revoke(meant[0], operator().name)
+        self.stdout.write(f"Revoked {meant[0].name} ({meant[0].hint}).")

@@ -1,0 +1,26 @@
+"""Making and revoking tokens on someone's word, which the audit records."""
+
+from django.db import transaction
+
+from dashboard.accounts import audit
+from handoffs.models import Project, Role, Token
+from handoffs.tokens import create_token, revoke_token
+
+
+@transaction.atomic
+def issue(project: Project, who: str, role: Role, name: str, agent: str = "") -> str:
+    """Returns the secret, which is not kept."""
+    token, secret = create_token(project, role, name, agent)
+    audit.note(project, who, "created token", name, _describe(token))
+    return secret
+
+
+@transaction.atomic
+def revoke(token: Token, who: str) -> None:
+    if revoke_token(token):
+        audit.note(token.project, who, "revoked token", token.name, _describe(token))
+
+
+def _describe(token: Token) -> str:
+    speaks = f"\nSpeaks only as: {token.agent}" if token.agent else ""
+    return f"Role: {token.role}\nStarts with: {token.hint}{speaks}"
