@@ -94,8 +94,8 @@ class SettingsForm(_NoColons, forms.Form):
         required=False,
         min_value=1,
         max_value=36_500,
-        help_text="Runs with no event for this long are deleted for good. Leave it empty to keep them all. "
-        "The audit is always kept.",
+        help_text="Runs with no event for this long are deleted for good, unless they have an open request or a "
+        "post-mortem. Leave it empty to keep them all. The audit is always kept.",
     )
 
     def __init__(self, project: Project, data: Any = None) -> None:
