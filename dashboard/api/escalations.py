@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 from pydantic import BaseModel, BeforeValidator, Field
 
+from dashboard.accounts.deciders import check_may_decide
 from dashboard.api import replies
 from dashboard.api.auth import AsyncBearerToken, caller, escalation_for
 from dashboard.api.errors import error, reply
@@ -82,6 +83,7 @@ def decide_escalation(request: HttpRequest, escalation_id: str) -> HttpResponse:
     """Exactly one decision wins. Any other gets 409, with the view under `escalation`."""
     token = caller(request, Role.APPROVER)
     escalation = escalation_for(token, escalation_id)
+    check_may_decide(token.project, escalation, None)
     body = body_as(request, DecisionBody)
     person = sender_of(token, "person")
     won, view = escalations.decide(

@@ -1,0 +1,171 @@
+"""A request as people see it: the card that the inbox and the run page share."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property, lru_cache
+from itertools import islice
+
+from django.template.loader import render_to_string
+from django.utils.safestring import SafeString
+
+from dashboard.access import Viewer
+from dashboard.accounts.deciders import check_may_decide, deciders_of
+from dashboard.pages.inbox import exact
+from dashboard.pages.inbox.upstream import Upstream, upstream_of
+from handoffs.models import Project
+from handoffs.placements import placements
+from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.packets import Packet
+from handoffs.protocol.refusals import Refused
+from handoffs.protocol.values import Json, brief
+from handoffs.snapshots import Snapshot, snapshot
+from handoffs.store import log
+from rooms.runbooks import markdown, runbooks_for
+from rooms.seating import seat
+
+MOST_CHANGES = 200
+_CARD_LINES, _CARD_CHARACTERS = 14, 700
+_TONES = {"open": "approval", "rejected": "failed", "expired": "unacknowledged"}
+
+
+@dataclass(frozen=True)
+class Asked:
+    question: SafeString
+    proposal: exact.Shown | None
+    preview: SafeString
+
+
+@dataclass(frozen=True)
+class Answer:
+    note: SafeString
+    changes: list[exact.Change]
+    approved: exact.Shown | None
+
+
+@dataclass
+class Request:
+    """An escalation with all that a person needs to judge it, each part read when a template asks for it."""
+
+    viewer: Viewer
+    escalation: Escalation
+
+    @property
+    def project(self) -> Project:
+        return self.viewer.project
+
+    @property
+    def is_open(self) -> bool:
+        return self.escalation.state == "open"
+
+    @property
+    def tone(self) -> str:
+        return _TONES.get(self.escalation.state, "done")
+
+    @property
+    def outcome(self) -> str:
+        words = {"edit": "Approved with changes"}
+        return (
+            "Needs approval"
+            if self.is_open
+            else words.get(self.escalation.decision or "", self.escalation.state.title())
+        )
+
+    @property
+    def title(self) -> SafeString:
+        return exact.prose(brief(" ".join(self.escalation.question.split()), 200) or "A request with no question")
+
+    @property
+    def asker(self) -> SafeString:
+        return exact.prose(self.escalation.asker or "An unnamed agent")
+
+    @cached_property
+    def asked(self) -> Asked:
+        return _asked(self.project.pk, self.project.created_at, self.escalation.raised_seq)
+
+    @cached_property
+    def answer(self) -> Answer | None:
+        each = self.escalation
+        return (
+            _answer(self.project.pk, self.project.created_at, each.raised_seq, each.settled_seq)
+            if each.decision
+            else None
+        )
+
+    @property
+    def is_whole(self) -> bool:
+        return self.asked.proposal is None or self.asked.proposal.whole
+
+    @property
+    def fits_a_card(self) -> bool:
+        shown = self.asked.proposal
+        small = shown is None or (shown.lines <= _CARD_LINES and shown.characters <= _CARD_CHARACTERS)
+        return small and len(self.asked.question) <= _CARD_CHARACTERS
+
+    @cached_property
+    def run(self) -> Snapshot | None:
+        return snapshot(self.project, self.escalation.run_id)
+
+    @property
+    def packet(self) -> Packet | None:
+        return self.run.packets.get(self.escalation.packet_id or "") if self.run else None
+
+    @cached_property
+    def upstream(self) -> Upstream | None:
+        return upstream_of(self.escalation, self.run.lineage) if self.run else None
+
+    @cached_property
+    def runbooks(self) -> list[tuple[str, SafeString]]:
+        """Those of the agent who will act and of its room: a held packet's receiver, otherwise the one who asks."""
+        agent = self.packet.target if self.escalation.at_gate and self.packet else self.escalation.asker
+        if self.run is None or agent is None:
+            return []
+        room = seat(self.run, placements(self.project.pk)).get(agent, agent)
+        found = runbooks_for(self.project.pk, room, [agent])
+        return [(f"{each.subject} {each.name}", markdown(each.text)) for each in found]
+
+    @cached_property
+    def refusal(self) -> str:
+        """Why this viewer may not decide, or nothing."""
+        if not self.viewer.may_decide:
+            return "You can read this, but deciding takes the approver role."
+        try:
+            check_may_decide(self.project, self.escalation, self.viewer.user)
+        except Refused as refusal:
+            return refusal.message
+        return ""
+
+    @cached_property
+    def deciders(self) -> dict[str, list[str]]:
+        return deciders_of(self.project, self.escalation)
+
+
+def card(viewer: Viewer, escalation: Escalation) -> SafeString:
+    """The card for a run page, whose head includes inbox/assets.html. It depends on the viewer's role alone."""
+    return render_to_string("inbox/card.html", {"it": Request(viewer, escalation), "compact": True})
+
+
+def details_of(project_id: int, seq: int | None) -> Json:
+    return next((event.details for event in log.find(project_id, "seq", [seq or 0])), {})
+
+
+# An event never changes and may be megabytes long, so a live page reads it once. `_born` tells apart two projects
+# that were given the same id.
+@lru_cache(maxsize=256)
+def _asked(project_id: int, _born: datetime, seq: int | None) -> Asked:
+    details = details_of(project_id, seq)
+    proposal = details.get("proposal")
+    return Asked(
+        exact.prose(details.get("question", "").strip() or "A request with no question", exact.WHOLE_CHARACTERS),
+        None if proposal is None else exact.show(proposal),
+        exact.prose("" if proposal is None else brief(proposal, 140).replace("\n", " ")),
+    )
+
+
+@lru_cache(maxsize=64)
+def _answer(project_id: int, _born: datetime, raised_seq: int | None, settled_seq: int | None) -> Answer:
+    details = details_of(project_id, settled_seq)
+    note = exact.prose(details.get("note", ""), exact.WHOLE_CHARACTERS)
+    if details.get("decision") != "edit":
+        return Answer(note, [], None)
+    changes = exact.changes(details_of(project_id, raised_seq).get("proposal"), details["proposal"])
+    return Answer(note, list(islice(changes, MOST_CHANGES)), exact.show(details["proposal"]))
