@@ -1,0 +1,53 @@
+"""Hand work between agents, and ask people for approval, through Transom."""
+
+from ._asyncio import AsyncAgent, AsyncPacket, AsyncRun, AsyncTransom, AsyncWork
+from ._errors import (
+    ChecksumMismatch,
+    Duplicate,
+    EscalationExpired,
+    EscalationRejected,
+    EscalationWithdrawn,
+    NotAccepted,
+    NotApproved,
+    OwnedByAnother,
+    PacketEnded,
+    PacketRejected,
+    Refused,
+    TimedOut,
+    TransomError,
+    UnknownPacket,
+)
+from ._outbox import Stats
+from ._threads import Agent, Packet, Run, Transom, Work
+from ._views import Decision, Finding, Outcome
+
+__all__ = [
+    "Agent",
+    "AsyncAgent",
+    "AsyncPacket",
+    "AsyncRun",
+    "AsyncTransom",
+    "AsyncWork",
+    "ChecksumMismatch",
+    "Decision",
+    "Duplicate",
+    "EscalationExpired",
+    "EscalationRejected",
+    "EscalationWithdrawn",
+    "Finding",
+    "NotAccepted",
+    "NotApproved",
+    "Outcome",
+    "OwnedByAnother",
+    "Packet",
+    "PacketEnded",
+    "PacketRejected",
+    "Refused",
+    "Run",
+    "Stats",
+    "TimedOut",
+    "Transom",
+    "TransomError",
+    "UnknownPacket",
+    "Work",
+]

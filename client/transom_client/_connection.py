@@ -1,0 +1,135 @@
+"""A process's connection to one Transom: its outbox, the requests that need an answer, and the flush at exit."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import multiprocessing.util
+import os
+import time
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from . import _background
+from ._encoding import Json, encode, new_id
+from ._errors import Refused, TransomError
+from ._outbox import Outbox
+from ._settings import Backoff, Settings, log, tls
+
+EXIT_SECONDS = 3
+LONG_POLL_SECONDS = 25
+
+
+class Connection:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.outbox = Outbox(settings)
+        # Counted, as random bytes cost a system call. A forked child has its own connection, and so its own prefix.
+        self.event_ids = map(f"{new_id()}-{{}}".format, itertools.count())
+        # By packet and agent, the claims that Transom may have granted to an `accept` that had stopped waiting.
+        self.unused_claims: dict[tuple[str, str], str] = {}
+
+    async def flush(self, seconds: float | None) -> bool:
+        with suppress(TransomError):
+            await _background.within(seconds, self.outbox.drained(), "Events were still unsent")
+            return True
+        return False
+
+    async def packet(self, packet_id: str) -> Json | None:
+        """The packet's view, or None until its creation has arrived."""
+        reply = await self._request("GET", f"packets/{quote(packet_id, safe='')}", expected=404)
+        if "findings" not in reply or any(finding["code"] == "incomplete_trace" for finding in reply["findings"]):
+            return None
+        return reply
+
+    async def escalation(self, escalation_id: str) -> Json:
+        """The escalation's view as soon as it is settled, or after a while with it still open."""
+        return await self._request("GET", f"escalations/{quote(escalation_id, safe='')}?wait={LONG_POLL_SECONDS}")
+
+    async def post(self, event: Json) -> None:
+        """Store one event now. Unlike one in the outbox, it is not sent once the caller has stopped waiting."""
+        receipt = await self._request("POST", "events", encode(event), expected=422)
+        for refusal in receipt.get("refused", [receipt]):
+            raise Refused(f"Transom refused {event['event']}: {refusal['message']}", code=refusal["code"])
+
+    async def _request(self, method: str, path: str, body: bytes | None = None, expected: int = 200) -> Json:
+        """Keep trying until Transom itself answers: a proxy's error page is not an answer."""
+        if problem := self._settings.problem():
+            raise problem
+        backoff = Backoff(self._settings.url)
+        while True:
+            try:
+                response = await self._http.request(method, path, content=body)
+            except httpx.RequestError as error:
+                await asyncio.sleep(backoff.failed(repr(error)))
+                continue
+            status, reply = response.status_code, _json_object(response)
+            if reply and status in (200, expected) and (status == 200 or "code" in reply or "refused" in reply):
+                backoff.succeeded()
+                return reply
+            if status < 500 and status not in (408, 429) and "code" in reply:
+                raise Refused(f"Transom answered {status}: {reply.get('message')}", code=reply["code"])
+            if status < 500 and status not in (404, 408, 429):
+                raise Refused(f"{self._settings.url} answered {status}, and not as Transom does", code="not_transom")
+            asked = response.headers.get("Retry-After", "")
+            await asyncio.sleep(
+                max(backoff.failed(f"status {status}"), min(int(asked), 30) if asked.isdecimal() else 0)
+            )
+
+    @cached_property
+    def _http(self) -> httpx.AsyncClient:
+        return httpx.AsyncClient(
+            base_url=f"{self._settings.url}/api/v1/",
+            headers={**self._settings.headers, "Content-Type": "application/json"},
+            verify=tls(),
+            timeout=httpx.Timeout(LONG_POLL_SECONDS + 15, connect=10),
+            # Each waiting escalation holds a connection, and they must not crowd out an `accept`.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=10),
+        )
+
+
+def _json_object(response: httpx.Response) -> Json:
+    with suppress(ValueError):
+        if isinstance(reply := response.json(), dict):
+            return reply
+    return {}
+
+
+_connections: dict[Settings, Connection] = {}
+_inherited: list[Any] = []
+
+
+def connection_for(settings: Settings) -> Connection:
+    """Clients with the same settings share a connection, so making one for each request costs nothing."""
+    if connection := _connections.get(settings):
+        return connection
+    if not _connections:
+        # Unlike `atexit`, this also runs in the children of multiprocessing, which leave through `os._exit`.
+        multiprocessing.util.Finalize(None, _flush_at_exit, exitpriority=0)
+    return _connections.setdefault(settings, Connection(settings))
+
+
+def _flush_at_exit() -> None:
+    deadline = time.monotonic() + EXIT_SECONDS
+    for connection in list(_connections.values()):
+        if connection.outbox.stats().pending:
+            future = asyncio.run_coroutine_threadsafe(connection.flush(None), _background.loop())
+            with suppress(Exception):
+                future.result(max(0, deadline - time.monotonic()))
+        stats = connection.outbox.stats()
+        if stats.pending or stats.dropped:
+            log.warning("%d event(s) did not reach Transom before exit", stats.pending + stats.dropped)
+
+
+def _start_afresh() -> None:
+    # The parent sends what it had buffered. Its sockets stay referenced so that the child never closes them.
+    _inherited.extend(_connections.values())
+    _connections.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)
