@@ -93,3 +93,26 @@ def test_a_client_for_each_request_leaks_no_threads_or_sockets(person, unique):
 
     assert (threads, len(person.messages(unique))) == (2, 200)
     assert files < 20
+
+
+def test_a_program_that_is_killed_and_rerun_asks_once_and_pays_once(person, unique):
+    source = """
+        from transom_client import Duplicate
+        with Transom().run("Rerun", run_id=sys.argv[1]) as run:
+            packet = run.agent("lead").hand_off("clerk", "Refund", packet_id=run.id, payload=900, expected_output="Id")
+            try:
+                with run.agent("clerk").accept(packet.id, claim_id="job-7") as work:
+                    amount = work.escalate("Refund?", proposal=work.payload).proposal
+                    print("paid", work.complete(amount).output)
+            except Duplicate as duplicate:
+                print("had paid", duplicate.earlier.output)
+    """
+    with subprocess.Popen([sys.executable, "-c", PRELUDE + dedent(source), unique]) as first:
+        try:
+            person.asked(unique)
+        finally:
+            first.kill()
+    person.answer(unique, "edit", proposal=90)
+
+    assert [program(source, unique).stdout for _ in range(2)] == ["paid 90\n", "had paid 90\n"]
+    assert (len(person.events(unique, "escalation.raised")), person.read("packets", unique)["findings"]) == (1, [])

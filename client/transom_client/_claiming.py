@@ -61,6 +61,8 @@ async def claim(reporter: Reporter, packet_id: str, options: AcceptOptions, join
     view = await find_packet(reporter, packet_id)
     while view["delivery"] == "held":
         await reporter.connection.escalation(view["escalationId"])
+        # The latest escalation may be one of the sender's own, settled already, which would make this loop spin.
+        await asyncio.sleep(0.1)
         view = await reporter.connection.packet(packet_id) or await find_packet(reporter, packet_id)
 
     agent = reporter.actor or view["target"]
