@@ -80,6 +80,8 @@ def _on_packet(books: Books, run: Run, event: Event, packet_id: str) -> None:
         packet = Packet(packet_id, run.id, event.at, event.seq, filed=True)
         run.packets += 1
     books.changing(packet)
+    if "delegableTools" in event.details or "claims" in event.details:
+        run.entangled = True
     if event.named_run:
         packet.filed = False
     if "restoredAt" in event.stamps:
@@ -263,6 +265,7 @@ def move(books: Books, packet: Packet, run_id: str) -> None:
         old.messages -= event.type == "message.posted"
         count(new, event)
     books.refile(packet.id, run_id)
+    new.entangled |= old.entangled
     for run, sign in ((old, -1), (new, +1)):
         run.packets += sign
         run.tally(state, sign)

@@ -30,6 +30,8 @@ class Run(Struct, omit_defaults=True):
     unacknowledged: int = 0
     faulty: int = 0
     """Other packets with an error of their own, held ones aside."""
+    entangled: bool = False
+    """A packet delegates tools or makes claims, so there may be errors that only the run's lineage shows."""
     waiting: int = 0
     """Open escalations."""
     stranded: dict[str, list[str]] = {}

@@ -91,7 +91,7 @@ def outcome(books):
             found,
         )
     first = lineage.first_break
-    counts = (run.events, run.packets, run.rejected, run.unacknowledged, run.faulty, run.waiting, run.finished)
+    counts = (run.events, run.packets, run.rejected, run.unacknowledged, run.entangled, run.waiting, run.finished)
     return packets, counts, first and (first.packet.id, first.side, first.tainted)
 
 
