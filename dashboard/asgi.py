@@ -1,9 +1,11 @@
 """The ASGI application."""
 
+from ipaddress import ip_address
 from typing import Any
 
 from channels.routing import ProtocolTypeRouter, URLRouter
 from channels.sessions import CookieMiddleware
+from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.urls import get_resolver, path
 
@@ -24,4 +26,15 @@ get_resolver().check()
 
 
 async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
-    await _router(scope | {"path": routable(scope["raw_path"])}, receive, send)
+    await _router(scope | {"path": routable(scope["raw_path"]), "client": _client(scope)}, receive, send)
+
+
+def _client(scope: dict[str, Any]) -> Any:
+    """Each proxy appends the address that it heard from. Anything further left is the client's own claim."""
+    if not settings.TRANSOM_PROXIES:
+        return scope.get("client")
+    chain = b",".join(value for name, value in scope["headers"] if name == b"x-forwarded-for").split(b",")
+    try:
+        return [str(ip_address(chain[-settings.TRANSOM_PROXIES].strip().decode())), 0]
+    except (IndexError, ValueError):
+        return scope.get("client")

@@ -5,24 +5,32 @@ sent to a peer which has stopped reading. Mending that touches Twisted's private
 """
 
 import asyncio
+import contextlib
 import io
 import json
 import socket
 import time
+from collections.abc import Callable
+from http import HTTPStatus
 from typing import IO, Any
 
 from daphne import server as daphne  # isort: skip  (installs the reactor, so it comes first)
 from daphne.http_protocol import HTTPFactory, WebRequest
 from daphne.ws_protocol import WebSocketProtocol
-from twisted.internet import reactor
+from twisted.internet import defer, reactor
 
+from dashboard import turnstile
 from handoffs.ingest import limits
 from handoffs.protocol.refusals import MIB
+from handoffs.store.writer import Unavailable, shutting_down, writer
 
 _CHUNK = 256 * 1024
 _HIGH_WATER = 1 * MIB
 _STALLED_SECONDS = 30
 _SMALL_FRAME = 64 * 1024
+_DRAIN_SECONDS = 20
+_MOST_INFLATION = 1000
+_RESTARTING = 1012
 
 
 class _Request(WebRequest):  # type: ignore[misc]
@@ -32,40 +40,68 @@ class _Request(WebRequest):  # type: ignore[misc]
         super().__init__(*arguments, **options | {"parsePOSTFormSubmission": False})
         self.received = 0
         self.body: IO[bytes] | None = None
+        self.refusal: Unavailable | None = None
 
     def gotLength(self, length: int | None) -> None:
-        super().gotLength(length)
-        is_import = self.channel._path.partition(b"?")[0].rstrip(b"/").endswith(b"/imports")
+        is_import = self.channel._path.partition(b"?")[0].rstrip(b"/").endswith((b"/imports", b"/import"))
         self.limit = "import_bytes" if is_import else "request_bytes"
-        self.too_large = (length or 0) > getattr(limits(), self.limit)
-        if self.too_large and self.requestHeaders.hasHeader(b"expect"):
+        self._check_size(length or 0)
+        try:
+            super().gotLength(length)
+        except OSError:
+            self._out_of_room()
+        if self.refusal and self.requestHeaders.hasHeader(b"expect"):
             self.requestHeaders.removeHeader(b"expect")
-            self._refuse()
+            self.refuse(self.refusal)
 
     def handleContentChunk(self, data: bytes) -> None:
         self.received += len(data)
-        most = getattr(limits(), self.limit)
-        self.too_large |= self.received > most
-        if not self.too_large:
-            super().handleContentChunk(data)
-        elif self.received > 2 * most >= self.received - len(data):
+        self._check_size(self.received)
+        if self.refusal is None:
+            try:
+                super().handleContentChunk(data)
+                self.content.flush()
+            except OSError:
+                self._out_of_room()
+        elif self.received > 2 * getattr(limits(), self.limit):
             # Most clients read no reply until they have sent everything, so a little too much is waited out.
-            self._refuse()
+            self.refuse(self.refusal)
 
     def process(self) -> None:
-        if self.too_large:
-            self._refuse()
+        if refusal := self.refusal or (self.server.draining and shutting_down()):
+            self.refuse(refusal)
             return
         self.body, self.content = self.content, io.BytesIO()
         self.body.seek(0)
         super().process()
 
-    def _refuse(self) -> None:
-        refusal = limits().exceeded(self.limit)
-        body = json.dumps({"code": refusal.code, "message": refusal.message}).encode()
-        head = b"HTTP/1.1 413 Content Too Large\r\nContent-Type: application/json\r\nConnection: close\r\n"
-        self.channel.transport.write(head + b"Content-Length: %d\r\n\r\n" % len(body) + body)
-        self.channel.loseConnection()
+    def turn(self) -> contextlib.AbstractAsyncContextManager[None]:
+        if not self.received or self.path.endswith(b"/decision"):
+            # An admin's token may both flood and decide. A decision waits only if it is itself large.
+            return turnstile.turn(None, self.received)
+        size = self.received * (_MOST_INFLATION if self.getHeader(b"content-encoding") else 1)
+        # An import is read a little at a time, however large it is.
+        return turnstile.turn(self.getHeader(b"authorization"), 0 if self.limit == "import_bytes" else size)
+
+    def refuse(self, refusal: Unavailable) -> None:
+        if self.channel and not self.channel.transport.disconnecting:
+            body = json.dumps({"code": refusal.code, "message": refusal.message})
+            head = [f"HTTP/1.1 {refusal.status} {HTTPStatus(refusal.status).phrase}", "Connection: close"]
+            head += ["Content-Type: application/json", f"Content-Length: {len(body)}"]
+            head += [f"Retry-After: {refusal.retry_after}"] if refusal.retry_after else []
+            self.channel.transport.write("\r\n".join([*head, "", body]).encode())
+            self.channel.loseConnection()
+
+    def _check_size(self, size: int) -> None:
+        if size > getattr(limits(), self.limit) and not (self.refusal and self.refusal.status == 413):
+            exceeded = limits().exceeded(self.limit)
+            self.refusal = Unavailable(413, exceeded.code, exceeded.message, retry_after=0)
+
+    def _out_of_room(self) -> None:
+        self.refusal = self.refusal or Unavailable(503, "unavailable", "The server has no room for this body just now.")
+        with contextlib.suppress(OSError, AttributeError):
+            self.content.close()
+        self.content = io.BytesIO()
 
 
 class _WebSocket(WebSocketProtocol):  # type: ignore[misc]
@@ -74,6 +110,8 @@ class _WebSocket(WebSocketProtocol):  # type: ignore[misc]
     queued = 0
     paused = False
     skipping = False
+    listening = False
+    """The application has dealt with every message, and waits for the next."""
 
     def onMessageBegin(self, isBinary: bool) -> None:
         super().onMessageBegin(isBinary)
@@ -91,7 +129,7 @@ class _WebSocket(WebSocketProtocol):  # type: ignore[misc]
             super().onMessageFrameData(payload)
 
     def onMessage(self, payload: bytes, isBinary: bool) -> None:
-        if self.muted:
+        if self.muted or self.server.draining:
             return
         self.last_ping = time.time()
         self.application_queue.put_nowait({"type": "websocket.receive", "bytes": payload, "too_large": self.skipping})
@@ -99,6 +137,11 @@ class _WebSocket(WebSocketProtocol):  # type: ignore[misc]
         if self.queued > _HIGH_WATER and not self.paused:
             self.paused = True
             self.transport.pauseProducing()
+
+    def onPing(self, payload: bytes) -> None:
+        # Pongs do not pass through the application, so nothing else holds them back for a peer that does not read.
+        if _unsent(self.transport) <= _HIGH_WATER:
+            super().onPing(payload)
 
     def taken(self, message: dict[str, Any]) -> None:
         if message["type"] == "websocket.receive":
@@ -116,6 +159,9 @@ class _Factory(HTTPFactory):  # type: ignore[misc]
 
 
 class _Server(daphne.Server):  # type: ignore[misc]
+    draining = False
+    port: Any = None
+
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> asyncio.Queue[dict[str, Any]]:
         queue: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         protocol.transport.setTcpNoDelay(True) if hasattr(protocol.transport, "setTcpNoDelay") else None
@@ -127,8 +173,10 @@ class _Server(daphne.Server):  # type: ignore[misc]
                     return {"type": "http.request", "body": chunk, "more_body": True}
                 protocol.body.close()
                 protocol.body = None
+            protocol.listening = True
             message = await queue.get()
             if isinstance(protocol, _WebSocket):
+                protocol.listening = False
                 protocol.taken(message)
             return message
 
@@ -138,25 +186,66 @@ class _Server(daphne.Server):  # type: ignore[misc]
             if message["type"] == "websocket.send" or message.get("more_body"):
                 await _drain(transport)
 
-        running = self.application(scope | {"asgi": {"version": "3.0"}}, receive, send)
-        self.connections[protocol]["application_instance"] = asyncio.ensure_future(running)
+        async def run() -> None:
+            try:
+                async with protocol.turn() if isinstance(protocol, _Request) else contextlib.nullcontext():
+                    await self.application(scope | {"asgi": {"version": "3.0"}}, receive, send)
+            except Unavailable as refusal:
+                if not isinstance(protocol, _Request):
+                    raise
+                protocol.refuse(refusal)
+
+        self.connections[protocol]["application_instance"] = asyncio.ensure_future(run())
         return queue
 
     def kill_all_applications(self) -> Any:
-        # Daphne's own fails on a connection that has no application yet.
-        self.connections = {key: each for key, each in self.connections.items() if "application_instance" in each}
-        return super().kill_all_applications()
+        """Twisted calls this on SIGINT or SIGTERM, and goes on serving until the result is in."""
+        return defer.Deferred.fromFuture(asyncio.ensure_future(self._wind_down()))
+
+    async def _wind_down(self) -> None:
+        """Take nothing new, answer all that was taken, and tell those who only wait to come back."""
+        self.draining, started = True, time.monotonic()
+        self.port.stopListening()
+        for request in self._open(_Request):
+            if request.method == b"GET" and b"wait" in (request.args or ()) and not request._response_started:
+                request.refuse(shutting_down())
+        await _until(lambda: writer.is_idle and all(each.listening for each in self._open(_WebSocket)), _DRAIN_SECONDS)
+        await asyncio.sleep(0.1)  # The last receipts go from the writer's thread to their sockets.
+        for each in self._open(_WebSocket):
+            if each.state == each.STATE_OPEN:
+                each.sendCloseFrame(code=_RESTARTING)
+        await _until(lambda: not self._open(_Request), _DRAIN_SECONDS - (time.monotonic() - started))
+        await _until(lambda: not self._open(_WebSocket) and not reactor.getWriters(), 2)  # type: ignore[attr-defined]
+        tasks = [each["application_instance"] for each in self.connections.values() if "application_instance" in each]
+        for task in tasks:
+            task.cancel()
+        await _until(lambda: all(task.done() for task in tasks), 2)
+
+    def _open(self, kind: type) -> list[Any]:
+        return [
+            each for each, life in self.connections.items() if isinstance(each, kind) and "disconnected" not in life
+        ]
 
     def protocol_disconnected(self, protocol: Any) -> None:
         if protocol in self.connections:
             super().protocol_disconnected(protocol)
 
 
+async def _until(done: Callable[[], bool], seconds: float) -> None:
+    give_up = time.monotonic() + seconds
+    while not done() and time.monotonic() < give_up:
+        await asyncio.sleep(0.01)
+
+
+def _unsent(transport: Any) -> int:
+    return int(len(transport.dataBuffer) - transport.offset + transport._tempDataLen)
+
+
 async def _drain(transport: Any) -> None:
     """Hold the application back while the peer is behind, and cut off a peer that has stopped reading."""
     least, since = None, time.monotonic()
     while transport and transport.connected:
-        unsent = len(transport.dataBuffer) - transport.offset + transport._tempDataLen
+        unsent = _unsent(transport)
         if unsent <= _HIGH_WATER:
             return
         if least is None or unsent < least:
@@ -173,7 +262,7 @@ def serve(application: Any, listener: socket.socket) -> None:
     def listen() -> None:
         server.ws_factory.protocol = _WebSocket
         listener.setblocking(False)
-        reactor.adoptStreamPort(listener.fileno(), listener.family, _Factory(server))  # type: ignore[attr-defined]
+        server.port = reactor.adoptStreamPort(listener.fileno(), listener.family, _Factory(server))  # type: ignore[attr-defined]
         listener.close()
 
     # Daphne insists on an endpoint, and ours is a socket that is bound already.

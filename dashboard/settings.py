@@ -1,17 +1,47 @@
 """Settings. Everything that an operator may change is read from the environment here."""
 
-from dataclasses import fields
+import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import environ
 import platformdirs
+from django.core.exceptions import ImproperlyConfigured
+from django.http.request import split_domain_port
 
 from dashboard.data_folder import secret_key
 from handoffs.protocol.refusals import Limits
 
 env = environ.Env()
+
+
+def _number(name: str, default: int, least: int = 0) -> int:
+    text = env.str(name, "").strip() or str(default)
+    if not text.isdecimal() or int(text) < least:
+        raise ImproperlyConfigured(f"{name} must be a whole number, {least} or more, and is {text!r}.")
+    return int(text)
+
+
+def _names(name: str) -> list[str]:
+    return [each.strip() for each in env.list(name, default=[]) if each.strip()]
+
+
+def _choice(name: str, *choices: str) -> str:
+    """The first choice is the default."""
+    text = env.str(name, "").strip().lower() or choices[0]
+    if text not in choices:
+        raise ImproperlyConfigured(f"{name} must be one of {', '.join(sorted(set(choices)))}, and is {text!r}.")
+    return text
+
+
+def _url(name: str, *schemes: str) -> str:
+    text: str = env.str(name, "").strip()
+    if text and not text.startswith(tuple(f"{scheme}://" for scheme in schemes)):
+        raise ImproperlyConfigured(f"{name} must start with {' or '.join(f'{each}://' for each in schemes)}.")
+    return text
+
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the templates and static files inside the package; a checkout has them at the top.
@@ -19,31 +49,65 @@ _ASSETS = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.
 
 TRANSOM_DATA_DIR = Path(env.str("TRANSOM_DATA_DIR", "") or platformdirs.user_data_dir("transom")).expanduser().resolve()
 TRANSOM_DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
-TRANSOM_URL: str = env.str("TRANSOM_URL", "").rstrip("/")
+TRANSOM_URL = _url("TRANSOM_URL", "https", "http").rstrip("/")
+if TRANSOM_URL and (urlsplit(TRANSOM_URL).path or not urlsplit(TRANSOM_URL).hostname):
+    raise ImproperlyConfigured("TRANSOM_URL must be a host with no path, such as https://transom.example.com.")
 TRANSOM_LIMITS = Limits(
-    **{each.name: env.int(f"TRANSOM_MAX_{each.name.upper()}", each.default) for each in fields(Limits)}
+    **{name: _number(f"TRANSOM_MAX_{name.upper()}", default, 1) for name, default in asdict(Limits()).items()}
 )
+TRANSOM_RATE_LIMIT = _number("TRANSOM_RATE_LIMIT", 0)
+TRANSOM_REDACT_KEYS = _names("TRANSOM_REDACT_KEYS")
+TRANSOM_METRICS_TOKEN: str = env.str("TRANSOM_METRICS_TOKEN", "").strip()
 TRANSOM_NOTIFY_PRIVATE_ADDRESSES = env.bool("TRANSOM_NOTIFY_PRIVATE_ADDRESSES", False)
-REDIS_URL: str = env.str("REDIS_URL", "")
+REDIS_URL = _url("REDIS_URL", "redis", "rediss")
 
 SECRET_KEY = env.str("TRANSOM_SECRET_KEY", "") or secret_key(TRANSOM_DATA_DIR)
 DEBUG = False
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("TRANSOM_ALLOWED_HOSTS", default=[])]
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *_names("TRANSOM_ALLOWED_HOSTS")]
 if TRANSOM_URL:
-    ALLOWED_HOSTS.append(urlsplit(TRANSOM_URL).hostname)
+    ALLOWED_HOSTS.append(split_domain_port(urlsplit(TRANSOM_URL).netloc)[0])
     CSRF_TRUSTED_ORIGINS = [TRANSOM_URL]
 
+# Daphne is never given a certificate here, so an https address means that a proxy ends the TLS.
+_behind_tls = TRANSOM_URL.startswith("https://")
+TRANSOM_PROXIES = _number("TRANSOM_PROXIES", int(_behind_tls))
+if _behind_tls:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_HOST = urlsplit(TRANSOM_URL).netloc
+    # Probes, and agents on the same network, may go round the proxy.
+    SECURE_REDIRECT_EXEMPT = [r"^(healthz|metrics)$", r"^(api/)?v1/"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+# Whether other hosts of the domain must use HTTPS, and whether browsers preload that, is not for Transom to say.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+
 _database: dict[str, Any]
-if env.str("DATABASE_URL", ""):
+if _url("DATABASE_URL", "postgres", "postgresql"):
     _database = env.db("DATABASE_URL")
-    _database["OPTIONS"] = {"pool": {"min_size": 2, "max_size": 20, "timeout": 5}, **_database.get("OPTIONS", {})}
+    _database["OPTIONS"] = {
+        # The pool's own backoff grows to minutes. Once it gives up, the next request has it try again at once.
+        "pool": {
+            "min_size": 2,
+            "max_size": _number("TRANSOM_DATABASE_CONNECTIONS", 20, 4),
+            "timeout": 5,
+            "reconnect_timeout": 1,
+        },
+        "application_name": "transom",
+        "connect_timeout": 5,
+        "keepalives_idle": 10,
+        "keepalives_interval": 5,
+        "tcp_user_timeout": 20_000,
+        # A server that freezes in the middle of a commit must not keep its project locked for ever.
+        "options": "-c lock_timeout=20s -c idle_in_transaction_session_timeout=60s",
+        **_database.get("OPTIONS", {}),
+    }
     _database["CONN_HEALTH_CHECKS"] = True
 else:
     _database = {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": TRANSOM_DATA_DIR / "transom.sqlite3",
         "OPTIONS": {
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864",
             "transaction_mode": "IMMEDIATE",
             "timeout": 20,
         },
@@ -54,6 +118,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 INSTALLED_APPS = [
     "dashboard",
     "dashboard.accounts",
+    "dashboard.operations",
     "dashboard.postmortems",
     "rooms",
     "handoffs",
@@ -68,6 +133,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
 ]
 MIDDLEWARE = [
+    "dashboard.operations.middleware.Observer",
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -131,10 +197,19 @@ AXES_RESET_ON_SUCCESS = True
 AXES_LOCKOUT_TEMPLATE = "accounts/locked_out.html"
 AXES_VERBOSE = False
 
+_log_format = _choice("TRANSOM_LOG_FORMAT", "text" if sys.stderr.isatty() else "json", "text", "json")
+_log_level = _choice("TRANSOM_LOG_LEVEL", "warning", "info", "error").upper()
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "handlers": {"stderr": {"class": "logging.StreamHandler"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"level": "ERROR"}},
+    "formatters": {"safe": {"()": "dashboard.logs.Formatter", "as_json": _log_format == "json"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "safe"}},
+    "root": {"handlers": ["stderr"], "level": "ERROR" if _log_level == "ERROR" else "WARNING"},
+    "loggers": {
+        "dashboard": {"level": _log_level},
+        "handoffs": {"level": _log_level},
+        "django": {"level": "ERROR"},
+        # These write URLs and user names, which may be secrets, or repeat every second what Transom says once.
+        **{name: {"level": "CRITICAL"} for name in ("apprise", "axes", "channels_redis", "daphne.ws_protocol")},
+    },
 }

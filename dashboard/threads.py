@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
-from django.db import connection
+from handoffs.store.writer import release_connection
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -21,9 +21,7 @@ async def blocking(function: Callable[[*Arguments], T], *arguments: *Arguments) 
         try:
             return function(*arguments)
         finally:
-            # A pooled connection goes back, so that waiting agents hold none. SQLite's is kept for the next call.
-            if connection.vendor != "sqlite":
-                connection.close()
+            release_connection()
 
     return await asyncio.get_running_loop().run_in_executor(_EXECUTOR, call)
 

@@ -79,6 +79,13 @@ def announce(topics: Collection[str]) -> None:
         relay(topics)
 
 
+def wake_all() -> None:
+    """For when announcements may have been missed."""
+    with _lock:
+        topics = list(_watches)
+    wake(topics)
+
+
 def wake(topics: Iterable[str]) -> None:
     """Wake the watchers in this process alone."""
     with _lock:

@@ -1,4 +1,4 @@
-"""The writer: one thread in each serving process that commits whatever has queued.
+"""The writer: commits whatever has queued in a serving process.
 
 A job is a function of a project's books. Its future resolves only after the commit. Jobs of one project share a
 transaction, so that many small requests pay for one sync of the disk, and projects take turns.
@@ -6,18 +6,22 @@ transaction, so that many small requests pay for one sync of the disk, and proje
 
 import logging
 import threading
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import InterfaceError, InternalError, OperationalError, connection, transaction
 from django.dispatch import Signal
 
 from handoffs import wakeups
+from handoffs.formats.items import Item
+from handoffs.formats.records import Record
 from handoffs.protocol.events import Event
-from handoffs.protocol.refusals import Refused
+from handoffs.protocol.refusals import MIB, Refused
+from handoffs.protocol.values import dump
 from handoffs.store.books import StoredBooks
 
 logger = logging.getLogger(__name__)
@@ -26,129 +30,225 @@ T = TypeVar("T")
 committing = Signal()
 """Sent with `books` inside the transaction, after they are saved. `books.saved` is all that changed."""
 
-_GROUP_EVENTS = 2_000
-_QUEUE_BYTES = 64 * 1024 * 1024
+DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
+"""Unreachable, locked, full, or read-only after a failover."""
+
+_GROUP_ITEMS = 2_000
+_GROUP_BYTES = 8 * MIB
+_QUEUE_BYTES = 32 * MIB
+_ITEM_OVERHEAD = 200
 
 
 class Unavailable(Exception):
     """Nothing was promised, and the sender should try again: the database is away, or the queue is full."""
 
-    def __init__(self, status: int, code: str, message: str) -> None:
+    def __init__(self, status: int, code: str, message: str, retry_after: int = 1) -> None:
         super().__init__(message)
-        self.status, self.code, self.message = status, code, message
+        self.status, self.code, self.message, self.retry_after = status, code, message, retry_after
 
 
 def database_away() -> Unavailable:
     return Unavailable(503, "unavailable", "The database cannot be reached or written to just now. Try again.")
 
 
+def shutting_down() -> Unavailable:
+    return Unavailable(503, "unavailable", "The server is shutting down. Try again.")
+
+
+def overloaded() -> Unavailable:
+    return Unavailable(429, "overloaded", "Events are arriving faster than they can be stored. Try again.")
+
+
+def release_connection() -> None:
+    """Give this thread's pooled connection back before waiting. SQLite's costs nothing to keep."""
+    if connection.vendor != "sqlite" and not connection.in_atomic_block:
+        connection.close()
+
+
+class _Promise(Future[T]):
+    def result(self, timeout: float | None = None) -> T:
+        # Senders that waited with a connection each would leave none for the writer, or for anyone else.
+        if not self.done():
+            release_connection()
+        return super().result(timeout)
+
+
 @dataclass
 class _Job:
     work: Callable[[StoredBooks], Any]
-    events: list[Event]
-    future: Future[Any] = field(default_factory=Future)
+    items: Sequence[Item]
+    size: int
+    future: Future[Any] = field(default_factory=_Promise)
+
+
+@dataclass
+class _Queue:
+    urgent: deque[_Job] = field(default_factory=deque)
+    ordinary: deque[_Job] = field(default_factory=deque)
     size: int = 0
+
+    def take_group(self) -> list[_Job]:
+        """Urgent jobs commit by themselves, so that a decision does not wait for the events behind it."""
+        waiting, jobs, items, size = self.urgent or self.ordinary, [], 0, 0
+        while waiting and items < _GROUP_ITEMS and size < _GROUP_BYTES:
+            jobs.append(waiting.popleft())
+            items, size = items + (len(jobs[-1].items) or 1), size + jobs[-1].size
+        self.size -= size
+        return jobs
+
+
+@dataclass
+class Totals:
+    """What this process has committed, for the health check and the metrics."""
+
+    events: int = 0
+    commits: int = 0
+    seconds: float = 0
+    failures: int = 0
+    stored_at: float = float("-inf")
+    failed_at: float = float("-inf")
 
 
 class Writer:
     def __init__(self) -> None:
-        self._queues: dict[int, deque[_Job]] = {}
-        self._queued_bytes: dict[int, int] = {}
+        self.totals = Totals()
+        self._queues: dict[int, _Queue] = {}
+        self._busy: set[int] = set()
         self._wanted = threading.Condition()
-        self._thread: threading.Thread | None = None
+        self._threads: list[threading.Thread] = []
         self._stopping = False
 
     def start(self) -> None:
+        # SQLite has one lock. In PostgreSQL each project has its own, and waiting for one must not hold up the others.
+        count = 1 if connection.vendor == "sqlite" else 3
         self._stopping = False
-        self._thread = threading.Thread(target=self._serve, name="writer", daemon=True)
-        self._thread.start()
+        self._threads = [threading.Thread(target=self._serve, name="writer", daemon=True) for _ in range(count)]
+        for thread in self._threads:
+            thread.start()
 
     def stop(self) -> None:
         """Commit what has queued, then end."""
         with self._wanted:
             self._stopping = True
-            self._wanted.notify()
-        if self._thread:
-            self._thread.join()
-            self._thread = None
+            self._wanted.notify_all()
+        for thread in self._threads:
+            thread.join()
+        self._threads = []
 
-    def submit(self, project_id: int, work: Callable[[StoredBooks], T], events: list[Event] | None = None) -> Future[T]:
-        """`events` are those that the job will admit, so that what they touch is loaded in one go.
+    @property
+    def is_idle(self) -> bool:
+        with self._wanted:
+            return not self._queues and not self._busy
+
+    @property
+    def queued_bytes(self) -> int:
+        with self._wanted:
+            return sum(queue.size for queue in self._queues.values())
+
+    def submit(
+        self, project_id: int, work: Callable[[StoredBooks], T], items: Sequence[Item] | None = None
+    ) -> Future[T]:
+        """`items` are those that the job will take in: they count against the queue, and are prefetched in one go.
 
         A job without any, such as a decision or a deadline, goes ahead of the queue. With no thread started, as in a
         command or a worker, the job runs here and now.
         """
-        job = _Job(work, events or [])
-        job.size = sum(len(event.text) for event in job.events)
-        if self._thread is None:
-            _commit(project_id, [job])
+        if not self._threads:
+            job = _Job(work, items or (), 0)
+            self._commit(project_id, [job])
             return job.future
+        job = _Job(work, items or (), sum(map(_size, items or ())))
         with self._wanted:
-            queued = self._queued_bytes.get(project_id, 0)
             if self._stopping:
-                job.future.set_exception(Unavailable(503, "unavailable", "The server is shutting down. Try again."))
-            elif job.size and queued > _QUEUE_BYTES:
-                job.future.set_exception(
-                    Unavailable(429, "overloaded", "Events are arriving faster than they can be stored.")
-                )
+                job.future.set_exception(shutting_down())
+            elif job.size and project_id in self._queues and self._queues[project_id].size > _QUEUE_BYTES:
+                job.future.set_exception(overloaded())
             else:
-                queue = self._queues.setdefault(project_id, deque())
-                queue.appendleft(job) if events is None else queue.append(job)
-                self._queued_bytes[project_id] = queued + job.size
-                self._wanted.notify()
+                queue = self._queues.setdefault(project_id, _Queue())
+                (queue.urgent if items is None else queue.ordinary).append(job)
+                queue.size += job.size
+                if project_id not in self._busy:
+                    self._wanted.notify()
         return job.future
 
     def _serve(self) -> None:
-        while group := self._next_group():
-            _commit(*group)
+        while self._take_turn():
+            pass
         connection.close()
 
-    def _next_group(self) -> tuple[int, list[_Job]] | None:
+    def _take_turn(self) -> bool:
         with self._wanted:
-            self._wanted.wait_for(lambda: self._queues or self._stopping)
-            if not self._queues:
-                return None
-            project_id = next(iter(self._queues))
-            queue, jobs, weight = self._queues.pop(project_id), [], 0
-            while queue and weight < _GROUP_EVENTS:
-                jobs.append(queue.popleft())
-                weight += len(jobs[-1].events) or 1
-            self._queued_bytes[project_id] -= sum(job.size for job in jobs)
-            if queue:
+            self._wanted.wait_for(lambda: self._stopping or self._queues.keys() - self._busy)
+            project_id = next((each for each in self._queues if each not in self._busy), None)
+            if project_id is None:
+                return False
+            self._busy.add(project_id)
+            jobs = self._queues[project_id].take_group()
+        self._commit(project_id, [job for job in jobs if job.future.set_running_or_notify_cancel()])
+        release_connection()
+        with self._wanted:
+            self._busy.remove(project_id)
+            queue = self._queues.pop(project_id)
+            if queue.urgent or queue.ordinary:
                 self._queues[project_id] = queue
-        return project_id, [job for job in jobs if job.future.set_running_or_notify_cancel()]
+        return True
 
-
-def _commit(project_id: int, jobs: list[_Job]) -> None:
-    outcomes: list[Any] = []
-    try:
-        with transaction.atomic():
-            books = StoredBooks(project_id)
-            books.prefetch([event for job in jobs for event in job.events])
+    def _commit(self, project_id: int, jobs: list[_Job]) -> None:
+        started = time.monotonic()
+        try:
+            books, outcomes = _transact(project_id, jobs)
+        except DATABASE_AWAY as error:
+            logger.error("A commit failed: %s", error)
+            with self._wanted:
+                self.totals.failures += 1
+                self.totals.failed_at = time.monotonic()
+            connection.close()
             for job in jobs:
-                try:
-                    outcomes.append(job.work(books))
-                except Refused as refusal:
-                    outcomes.append(refusal)
-            books.save()
-            committing.send(Writer, books=books)
-    except (OperationalError, InterfaceError) as error:
-        logger.error("A commit failed: %s", error)
-        connection.close()
-        for job in jobs:
-            job.future.set_exception(database_away())
-    except Exception as error:
-        if len(jobs) == 1:
-            jobs[0].future.set_exception(error)
+                job.future.set_exception(database_away())
+        except Exception as error:
+            if len(jobs) == 1:
+                jobs[0].future.set_exception(error)
+            else:
+                # One job's fault must not cost the others their commit.
+                for job in jobs:
+                    self._commit(project_id, [job])
         else:
-            # One job's fault must not cost the others their commit.
-            for job in jobs:
-                _commit(project_id, [job])
-    else:
-        for job, outcome in zip(jobs, outcomes, strict=True):
-            job.future.set_exception(outcome) if isinstance(outcome, Refused) else job.future.set_result(outcome)
-        if books.saved:
-            wakeups.announce(_topics(books))
+            self._count(books, started)
+            for job, outcome in zip(jobs, outcomes, strict=True):
+                job.future.set_exception(outcome) if isinstance(outcome, Refused) else job.future.set_result(outcome)
+            if books.saved:
+                wakeups.announce(_topics(books))
+
+    def _count(self, books: StoredBooks, started: float) -> None:
+        with self._wanted:
+            self.totals.commits += 1
+            self.totals.seconds += time.monotonic() - started
+            if books.saved:
+                self.totals.events += sum(len(changes.events) for changes in books.saved)
+                self.totals.stored_at = time.monotonic()
+
+
+def _size(item: Item) -> int:
+    text = item.text if isinstance(item, Event) else dump(item.body) if isinstance(item, Record) else item.message
+    return len(text) + _ITEM_OVERHEAD
+
+
+def _transact(project_id: int, jobs: list[_Job]) -> tuple[StoredBooks, list[Any]]:
+    outcomes: list[Any] = []
+    with transaction.atomic():
+        books = StoredBooks(project_id)
+        books.prefetch([item for job in jobs for item in job.items if isinstance(item, Event)])
+        for job in jobs:
+            try:
+                outcomes.append(job.work(books))
+            except Refused as refusal:
+                outcomes.append(refusal)
+        books.save()
+        committing.send(Writer, books=books)
+        if transaction.get_rollback():
+            # Someone caught a database error, and Django would now roll back without a word: no receipt may follow.
+            raise RuntimeError("The transaction cannot be committed.")
+    return books, outcomes
 
 
 def _topics(books: StoredBooks) -> set[str]:
@@ -165,6 +265,6 @@ def _topics(books: StoredBooks) -> set[str]:
 writer = Writer()
 
 
-def write(project_id: int, work: Callable[[StoredBooks], T], events: list[Event] | None = None) -> T:
+def write(project_id: int, work: Callable[[StoredBooks], T], items: Sequence[Item] | None = None) -> T:
     """Run a job and wait for its commit. Raises Refused or Unavailable."""
-    return writer.submit(project_id, work, events).result()
+    return writer.submit(project_id, work, items).result()

@@ -9,7 +9,7 @@ from django.db import connection
 from dashboard.accounts.first_start import FIRST_PROJECT, first_admin, set_up
 from dashboard.accounts.sign_in_links import create_link
 from dashboard.links import public_url
-from dashboard.management.base import TransomCommand
+from dashboard.management.base import TransomCommand, alone
 
 _EVERYWHERE = ("0.0.0.0", "::")
 _FIRST_EVENT = {
@@ -39,7 +39,9 @@ class Command(TransomCommand):
         shown = "127.0.0.1" if host in _EVERYWHERE else f"[{host}]" if ":" in host else host
         settings.ALLOWED_HOSTS.append("*" if host in _EVERYWHERE and not settings.TRANSOM_URL else shown)
         (settings.TRANSOM_DATA_DIR / "address").write_text(f"http://{shown}:{listener.getsockname()[1]}")
-        self._welcome(set_up())
+        with alone():
+            token = set_up()
+        self._welcome(token)
         with background.running():
             if options["demo"]:
                 from dashboard.demo.player import start_demo

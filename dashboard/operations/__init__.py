@@ -1,0 +1,1 @@
+"""Running an installation: workers, retention, backups, metrics and the health check."""

@@ -1,0 +1,54 @@
+"""Retention: deleting the runs that have been quiet for longer than their project keeps them."""
+
+import logging
+import time
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from handoffs.deletion import delete_runs
+from handoffs.models import Project, RefusalRow, RunRow
+from handoffs.protocol.moments import SECOND
+from handoffs.store import sql
+
+logger = logging.getLogger(__name__)
+
+_DAY = 24 * 3600 * SECOND
+_BATCH_RUNS = 100
+_BATCH_EVENTS = 2_000
+_BREATH_SECONDS = 0.1
+
+
+def apply_retention(now: int) -> bool:
+    """Deletes one small batch in each project. Returns whether there may be more."""
+    more = False
+    for project in Project.objects.filter(retention_days__gt=0):
+        more |= _delete_batch(project, max(0, now - (project.retention_days or 0) * _DAY))
+    if more:
+        # SQLite's lock is not fair: taken again at once, it would keep the writer out until all was gone.
+        time.sleep(_BREATH_SECONDS)
+    return more
+
+
+def _expired(project: Project, before: int) -> QuerySet[RunRow]:
+    runs = RunRow.objects.filter(project=project, updated__lt=before, waiting=0)
+    return runs
+
+
+def _delete_batch(project: Project, before: int) -> bool:
+    run_ids: list[str] = []
+    events = 0
+    with transaction.atomic():
+        # Chosen under the lock, as an event or an escalation may arrive at any moment.
+        sql.lock_project(project.pk)
+        for row in _expired(project, before).order_by("updated")[:_BATCH_RUNS]:
+            if run_ids and events + row.run.events > _BATCH_EVENTS:
+                break
+            run_ids.append(row.run_id)
+            events += row.run.events
+        if run_ids:
+            delete_runs(project.pk, run_ids)
+        RefusalRow.objects.filter(project=project, received__lt=before).delete()
+    if run_ids:
+        logger.info("retention", extra={"fields": {"project": project.name, "runs": len(run_ids), "events": events}})
+    return bool(run_ids)

@@ -1,0 +1,5 @@
+from django.urls import path
+
+from dashboard.operations import views
+
+urlpatterns = [path("runs/<id:run_id>/delete/", views.delete_run, name="delete-run")]
