@@ -9,7 +9,7 @@ from django.db import connection
 
 from dashboard.operations.imports import forget_abandoned
 from dashboard.operations.pulses import worker_is_alive
-from dashboard.operations.retention import apply_retention
+from dashboard.operations.retention import apply_retention, forget_sessions
 from dashboard.relay import relay
 from handoffs import clock
 from handoffs.deadlines import sweep_deadlines
@@ -23,7 +23,7 @@ Job = Callable[[int], bool]
 JOBS: list[tuple[Job, float]] = [(sweep_deadlines, 0.2)]
 """Run by every server, with a pause of so many seconds."""
 
-CHORES: list[tuple[Job, float]] = [(apply_retention, 60), (forget_abandoned, 60)]
+CHORES: list[tuple[Job, float]] = [(apply_retention, 60), (forget_abandoned, 60), (forget_sessions, 3600)]
 """Run by the workers. While none is alive, as in the default mode or with Redis down, the servers run them."""
 
 

@@ -3,6 +3,7 @@
 import logging
 import time
 
+from django.contrib.sessions.backends.db import SessionStore
 from django.db import transaction
 from django.db.models import QuerySet
 
@@ -31,8 +32,7 @@ def apply_retention(now: int) -> bool:
 
 
 def _expired(project: Project, before: int) -> QuerySet[RunRow]:
-    runs = RunRow.objects.filter(project=project, updated__lt=before, waiting=0)
-    return runs
+    return RunRow.objects.filter(project=project, updated__lt=before, waiting=0)
 
 
 def _delete_batch(project: Project, before: int) -> bool:
@@ -52,3 +52,8 @@ def _delete_batch(project: Project, before: int) -> bool:
     if run_ids:
         logger.info("retention", extra={"fields": {"project": project.name, "runs": len(run_ids), "events": events}})
     return bool(run_ids)
+
+
+def forget_sessions(now: int) -> bool:
+    SessionStore.clear_expired()
+    return False

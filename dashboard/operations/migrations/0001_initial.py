@@ -5,39 +5,42 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
-    dependencies = [
-    ]
+    dependencies = []
 
     operations = [
         migrations.CreateModel(
-            name='Pulse',
+            name="Pulse",
             fields=[
-                ('name', models.CharField(max_length=20, primary_key=True, serialize=False)),
-                ('seen', models.DateTimeField()),
-                ('ballast', models.BinaryField(default=b'')),
+                ("name", models.CharField(max_length=20, primary_key=True, serialize=False)),
+                ("seen", models.DateTimeField()),
+                ("ballast", models.BinaryField(default=b"")),
             ],
         ),
         migrations.CreateModel(
-            name='StagedImport',
+            name="StagedImport",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('arguments', models.JSONField()),
-                ('awaited', models.DateTimeField()),
-                ('ready', models.BooleanField(default=False)),
-                ('holder', models.CharField(blank=True, max_length=32)),
-                ('held', models.DateTimeField(null=True)),
-                ('outcome', models.TextField(null=True)),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("arguments", models.JSONField()),
+                ("awaited", models.DateTimeField()),
+                ("ready", models.BooleanField(default=False)),
+                ("holder", models.CharField(blank=True, max_length=32)),
+                ("held", models.DateTimeField(null=True)),
+                ("outcome", models.TextField(null=True)),
             ],
         ),
         migrations.CreateModel(
-            name='StagedChunk',
+            name="StagedChunk",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('data', models.BinaryField()),
-                ('staged', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='chunks', to='operations.stagedimport')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("data", models.BinaryField()),
+                (
+                    "staged",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="chunks", to="operations.stagedimport"
+                    ),
+                ),
             ],
         ),
     ]
