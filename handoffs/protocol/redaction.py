@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from handoffs.protocol import shapes
-from handoffs.protocol.events import Event
 from handoffs.protocol.values import DECODER, Json, checksum, dump, same
 
-REDACTED = "[redacted]"
+REDACTED = "[transom:redacted]"
+"""It passes any schema, so a sender who writes it under another key gets `_IMITATION` instead."""
+_IMITATION = "[redacted]"
 
 _PUNCTUATION = re.compile(r"[-_ ]")
 _SCHEMAS = ("outputSchema", "proposalSchema")
@@ -19,72 +20,63 @@ _PROTOCOL_FIELDS = frozenset(
 )
 
 
-def _plain(key: str) -> str:
-    return _PUNCTUATION.sub("", key).casefold()
-
-
 class Redaction:
     """`api_key` also names `apiKey`, `API-KEY` and `http.request.header.api-key`."""
 
-    def __init__(self, keys: Iterable[str]) -> None:
+    def __init__(self, keys: Iterable[str] = ()) -> None:
         self._keys = frozenset(map(_plain, keys))
 
     def __bool__(self) -> bool:
         return bool(self._keys)
 
-    def event(self, event: Event) -> None:
-        """Changes the event, and stamps it with the keys that it lost. The protocol's own fields stay."""
-        found: set[str] = set()
-        content = self._structured(event.content, found)
-        if not found:
-            return
-        event.content, event.details, event.text = content, content["details"], dump(content)
-        event.stamps = event.stamps | {"redacted": sorted(found)}
-
-    def record(self, body: Json) -> Json:
-        """The top level is the format's own, and stays."""
-        return _resealed(body, {key: self._value(value, set()) for key, value in body.items()})
-
-    def _structured(self, value: Any, found: set[str]) -> Any:
-        if isinstance(value, list):
-            return [self._structured(each, found) for each in value]
+    def of_event(self, content: Json) -> Json:
+        """The protocol's own fields stay, whatever is named."""
         kept = {}
-        for key, each in value.items():
+        for key, value in content.items():
             if key not in _PROTOCOL_FIELDS:
-                kept[key] = self._entry(key, each, found)
-            elif key in _STRUCTURED and _is_objects(each):
-                kept[key] = self._structured(each, found)
-            elif key in _SCHEMAS or (isinstance(each, str) and key.endswith(("Id", "Key"))):
-                kept[key] = each
+                kept[key] = self._entry(key, value)
+            elif key in _STRUCTURED and isinstance(value, dict):
+                kept[key] = self.of_event(value)
+            elif key in _STRUCTURED and isinstance(value, list):
+                kept[key] = [self.of_event(each) if isinstance(each, dict) else self._value(each) for each in value]
+            elif key in _SCHEMAS or (isinstance(value, str) and key.endswith(("Id", "Key"))):
+                kept[key] = value
             else:
-                kept[key] = self._value(each, found)
-        return _resealed(value, kept)
+                kept[key] = self._value(value)
+        return _resealed(content, kept)
 
-    def _entry(self, key: str, value: Any, found: set[str]) -> Any:
+    def of_record(self, body: Json) -> Json:
+        """The top level is the format's own, and stays."""
+        return _resealed(body, {key: self._value(value) for key, value in body.items()}) if self else body
+
+    def _entry(self, key: str, value: Any) -> Any:
         name = _plain(key)
-        if value is not None and (name in self._keys or name.rpartition(".")[2] in self._keys):
-            found.add(key)
-            return REDACTED
-        return self._value(value, found)
+        is_named = name in self._keys or name.rpartition(".")[2] in self._keys
+        return REDACTED if is_named and value is not None else self._value(value)
 
-    def _value(self, value: Any, found: set[str]) -> Any:
+    def _value(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return _resealed(value, {key: self._entry(key, each, found) for key, each in value.items()})
+            return _resealed(value, {key: self._entry(key, each) for key, each in value.items()})
         if isinstance(value, list):
-            return [self._value(each, found) for each in value]
+            return [self._value(each) for each in value]
+        if value == REDACTED:
+            return _IMITATION
         if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-            return self._embedded(value, found)
+            return self._embedded(value)
         return value
 
-    def _embedded(self, text: str, found: set[str]) -> str:
+    def _embedded(self, text: str) -> str:
         """Frameworks pass a tool's arguments as JSON within a string."""
-        inner: set[str] = set()
         try:
-            value = self._value(DECODER.decode(text), inner)
+            sent = DECODER.decode(text)
+            kept = self._value(sent)
+            return text if kept == sent else json.dumps(kept, ensure_ascii=False)
         except (ValueError, RecursionError):
             return text
-        found |= inner
-        return json.dumps(value, ensure_ascii=False) if inner else text
+
+
+def _plain(key: str) -> str:
+    return _PUNCTUATION.sub("", key).casefold()
 
 
 def _resealed(sent: Json, kept: Json) -> Json:
@@ -95,16 +87,16 @@ def _resealed(sent: Json, kept: Json) -> Json:
     return kept
 
 
-def _is_objects(value: Any) -> bool:
-    return all(isinstance(each, dict) for each in (value if isinstance(value, list) else [value]))
+def is_redacted(value: Any) -> bool:
+    """Whether any part of it is."""
+    return REDACTED in dump(value)
 
 
 def alike(one: Any, other: Any) -> bool:
     """The same but for what was redacted from either, so that a resend is a duplicate whatever the setting was."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(
-            alike(value, other[key])
-            or (key == "checksum" and REDACTED in dump([one.get("payload"), other.get("payload")]))
+            alike(value, other[key]) or (key == "checksum" and is_redacted([one.get("payload"), other.get("payload")]))
             for key, value in one.items()
         )
     if isinstance(one, list) and isinstance(other, list):
