@@ -17,8 +17,9 @@ project_pages = [
 
 urlpatterns = [
     path("healthz", health.healthz),
+    # Before the API, whose root would hide the home page.
+    path("", include("dashboard.accounts.urls")),
     path("", api.urls),
     path("p/<id:project>/", include(project_pages)),
-    path("", include("dashboard.accounts.urls")),
 ]
 handler404 = "dashboard.api.errors.not_found"

@@ -28,7 +28,6 @@ def details(**fields):
 
 
 terms = details(
-    parentPacketId=[None, *PACKETS],
     consumes=[[], ["a"], ["b", "c"]],
     meta=[{}, {"ackRequired": True}, {"retryOf": "a"}],
     tools=[None, ["read"]],
@@ -60,7 +59,10 @@ happenings = st.one_of(
 @st.composite
 def runs(draw):
     """Events with timestamps of their own, since ties go by arrival."""
-    said = [(packet, "packet.created", "planner", {"target": "coder", **draw(terms)}) for packet in PACKETS]
+    said = []
+    for index, packet in enumerate(PACKETS):
+        parent = draw(st.sampled_from([None, *PACKETS[:index]]))
+        said.append((packet, "packet.created", "planner", {"target": "coder", "parentPacketId": parent, **draw(terms)}))
     said += [(draw(packets), *happening) for happening in draw(st.lists(happenings, max_size=25))]
     events, once = [], set()
     for second, (packet, kind, actor, fields) in enumerate(draw(st.permutations(said))):
