@@ -19,9 +19,13 @@ _paid_until: dict[str, float] = {}
 _lock = threading.Lock()
 
 
+def rate_delay(sender: Sender) -> float:
+    """The seconds until it is in credit again."""
+    return max(0, _paid_until.get(sender.id, float("-inf")) - time.monotonic() - _BURST_SECONDS)
+
+
 def check_rate(sender: Sender) -> None:
-    wait = _paid_until.get(sender.id, 0) - time.monotonic() - _BURST_SECONDS
-    if settings.TRANSOM_RATE_LIMIT and wait > 0:
+    if wait := rate_delay(sender):
         message = f"This token may send {settings.TRANSOM_RATE_LIMIT:,} items a second (TRANSOM_RATE_LIMIT)."
         raise Unavailable(429, "rate_limited", message, math.ceil(wait))
 
