@@ -1,3 +1,9 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from dashboard.pages.figures import views
+
+urlpatterns = [
+    path("routes/", views.routes, name="routes"),
+    path("routes/behind/", views.figure, name="figure"),
+    path("training/", views.training, name="training"),
+]

@@ -1,0 +1,1 @@
+"""Figures across runs: of each route, and of the handoff layer as a whole."""
