@@ -1,0 +1,196 @@
+"""The part of a post-mortem that the log alone tells."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from dashboard.pages.figures.measures import NO_DATA, money, whole
+from dashboard.pages.runs.previews import Preview, preview
+from handoffs.escalations import views
+from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.fold import PERSON
+from handoffs.protocol.moments import SECOND
+from handoffs.protocol.packets import Finding
+from handoffs.protocol.terms import is_empty
+from handoffs.protocol.values import Json
+from handoffs.readouts import Readout, readouts
+from handoffs.snapshots import Snapshot
+from rooms.durations import roughly
+from rooms.first_break import describe_break
+from rooms.floor_plan import FloorPlan, floor_plan
+from rooms.scene import Handoff
+from rooms.staging import stage
+from rooms.timeline import Timeline, timeline
+
+_GIVEN = {
+    "objective": "Objective",
+    "constraints": "Constraints",
+    "payload": "Payload",
+    "inputs": "Inputs",
+    "evidence": "Evidence",
+    "references": "References",
+    "tools": "May call",
+    "expectedOutput": "Expected output",
+    "acceptanceCriteria": "Acceptance criteria",
+    "outputSchema": "Output schema",
+}
+_RETURNED = {
+    "finalStatus": "Ended as",
+    "resultSummary": "Summary",
+    "errorMessage": "Error",
+    "output": "Output",
+    "evidence": "Evidence",
+    "claims": "Claims",
+    "unknowns": "Unknowns",
+    "needs": "Needs",
+    "confidence": "Confidence",
+}
+_DATA = ("payload", "inputs", "output")
+_DECIDED = {"approve": "approved it", "edit": "edited and approved it", "reject": "rejected it", "respond": "answered"}
+_UNDECIDED = {"open": "Nobody has decided yet", "expired": "It expired undecided", "withdrawn": "It was withdrawn"}
+_MOST_EDITS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Value:
+    label: str
+    preview: Preview
+    is_prose: bool
+
+
+@dataclass(frozen=True)
+class Decision:
+    at: int
+    asked: str
+    by: str
+    outcome: str
+    note: str
+    packet_id: str | None
+    edit: list[Value]
+
+
+class Draft:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot, self.run, self.lineage = snapshot, snapshot.run, snapshot.lineage
+        self.scene = stage(snapshot)
+        self.handoffs = {each.id: each for each in self.scene.handoffs}
+        self.first_break = describe_break(self.lineage)
+        first = self.lineage.first_break
+        self.side = first.side if first else None
+        self.broken = self.handoffs[first.packet.id] if first else None
+        self.downstream = [self.handoffs[key] for key in first.tainted] if first else []
+
+    @property
+    def blame(self) -> str:
+        if self.first_break is None:
+            return ""
+        if self.side == "task":
+            return f"The work of {self.first_break.agent}, and not the handoff to it"
+        if self.first_break.finding.code == "unacknowledged":
+            return f"The handoff: {self.first_break.agent} never answered"
+        return f"The handoff from {self.first_break.agent}, and not the receiver's work"
+
+    @cached_property
+    def plan(self) -> FloorPlan:
+        return floor_plan(self.scene)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return timeline(self.scene)
+
+    @cached_property
+    def given(self) -> list[Value]:
+        return self._values(self._readout.fields, _GIVEN, "handoff") if self._readout else []
+
+    @cached_property
+    def returned(self) -> list[Value]:
+        return self._values(self._readout.result or {}, _RETURNED, "task") if self._readout else []
+
+    @cached_property
+    def path(self) -> list[tuple[Handoff, Handoff, str]]:
+        """Each packet that the first break tainted, with the one through which it was reached, and how."""
+        steps = []
+        for each in self.downstream:
+            cause = next(self.handoffs[key] for key in self.lineage.tainted_by[each.id] if self.handoffs[key].on_path)
+            steps.append((each, cause, "merged" if cause.parent == each.id else "built on"))
+        return steps
+
+    @cached_property
+    def findings(self) -> list[tuple[Handoff, list[Finding]]]:
+        return [(self.handoffs[key], found) for key, found in self.lineage.findings.items() if found]
+
+    @cached_property
+    def decisions(self) -> list[Decision]:
+        escalations = list(self.snapshot.escalations.values())
+        edits = [each.id for each in escalations if each.decision == "edit"][:_MOST_EDITS_SHOWN]
+        decisions = [self._decision(each, each.id in edits) for each in escalations]
+        for key, packet in self.snapshot.packets.items():
+            if verdict := packet.verdicts.get(PERSON):
+                asked = f"The work of {self.handoffs[key].target}: {packet.objective or key}"
+                outcome = f"judged it {verdict.verdict}"
+                decisions.append(Decision(verdict.at, asked, verdict.by, outcome, verdict.notes, key, []))
+        return sorted(decisions, key=lambda each: each.at)
+
+    @cached_property
+    def losses(self) -> list[tuple[str, str]]:
+        lost = self.lineage.broken | self.lineage.tainted_by.keys()
+        spent = [(self.handoffs[key].sent, self.handoffs[key].ended) for key in lost]
+        busy = _covered((start, self.scene.now if end is None else end) for start, end in spent)
+        asked = self.snapshot.escalations.values()
+        waited = _covered((each.opened / SECOND, (each.settled or self.run.updated) / SECOND) for each in asked)
+        still_open = " so far" if self.run.waiting else ""
+        return [
+            ("Handoffs broken or tainted", f"{len(lost):,} of {len(self.handoffs):,}"),
+            ("Time on them", f"{roughly(busy)} of {roughly(self.scene.now)}" if not self.scene.steps else NO_DATA),
+            ("Tokens on them", self._usage(lost, "tokens")),
+            ("Cost of them", self._usage(lost, "cost")),
+            ("Waiting for people", roughly(waited) + still_open if asked else "nobody was asked"),
+        ]
+
+    @cached_property
+    def _readout(self) -> Readout | None:
+        first = self.lineage.first_break
+        return next(readouts(self.snapshot.project_id, [first.packet])) if first else None
+
+    def _values(self, fields: Json, labels: dict[str, str], side: str) -> list[Value]:
+        findings = self.lineage.findings[self.broken.id] if self.broken else []
+        faults = {each.path for each in findings if each.path and each.side == side}
+        return [
+            _value(label, fields[key], key, faults)
+            for key, label in labels.items()
+            if key in fields and (key in _DATA or not is_empty(fields[key]))
+        ]
+
+    def _decision(self, escalation: Escalation, with_edit: bool) -> Decision:
+        edit = []
+        if with_edit:
+            (view,) = views(self.snapshot.project_id, [escalation])
+            edit = [_value("Proposed", view["proposal"]), _value("Approved instead", view["decision"]["proposal"])]
+        outcome = _DECIDED[escalation.decision] if escalation.decision else _UNDECIDED[escalation.state]
+        at, by = escalation.settled or escalation.opened, escalation.decided_by or ""
+        return Decision(at, escalation.question, by, outcome, escalation.note, escalation.packet_id, edit)
+
+    def _usage(self, lost: set[str], unit: str) -> str:
+        endings = ((key, packet.state.ending) for key, packet in self.snapshot.packets.items())
+        spent = {key: ending.usage[unit] for key, ending in endings if ending and unit in ending.usage}
+        wasted = [amount for key, amount in spent.items() if key in lost]
+        if not spent or (lost and not wasted):
+            return NO_DATA
+        spelling = money if unit == "cost" else whole
+        return f"{spelling(sum(wasted))} of {spelling(sum(spent.values()))}"
+
+
+def _value(label: str, value: Any, key: str = "payload", faults: Iterable[str] = ()) -> Value:
+    if key not in _DATA and isinstance(value, list) and all(isinstance(each, str) for each in value):
+        value = "\n".join(value)
+    return Value(label, preview(value, key, set(faults)), key not in _DATA and not isinstance(value, dict | list))
+
+
+def _covered(stretches: Iterable[tuple[float, float]]) -> float:
+    """Their length together, counting once the time in which several overlap."""
+    total, reached = 0.0, float("-inf")
+    for start, end in sorted(stretches):
+        total += max(end - max(start, reached), 0)
+        reached = max(reached, end)
+    return total

@@ -1,0 +1,49 @@
+"""What the replay's controls need. The pictures are the run page's own, as they stood after an event."""
+
+from django.db.models import Q, QuerySet
+
+from handoffs.contracts import all_contracts
+from handoffs.models import EventRow
+from handoffs.protocol import ledger
+from handoffs.protocol.books import Books
+from handoffs.protocol.fold import PERSON
+from handoffs.protocol.moments import MILLISECOND
+from handoffs.protocol.values import Json
+from handoffs.snapshots import Snapshot
+from handoffs.store import log
+
+
+def events_of(snapshot: Snapshot) -> QuerySet[EventRow]:
+    return EventRow.objects.filter(project_id=snapshot.project_id, run_id=snapshot.run.id)
+
+
+def steps(snapshot: Snapshot) -> Json:
+    """Every event's seq, the milliseconds since the one before it, and the seq of the first break."""
+    seqs, gaps, reached = [], [], None
+    for seq, at in events_of(snapshot).order_by("seq").values_list("seq", "at"):
+        seqs.append(seq)
+        gaps.append(0 if reached is None else max(at - reached, 0) // MILLISECOND)
+        reached = at
+    return {"seqs": seqs, "gaps": gaps, "firstBreak": moment_of_break(snapshot)}
+
+
+def moment_of_break(snapshot: Snapshot) -> int | None:
+    """The seq of the event with which the first break's fault came about."""
+    first = snapshot.lineage.first_break
+    if first is None:
+        return None
+    packet = first.packet
+    if first.finding.code == "verification_failed" and PERSON in packet.verdicts and packet.state.result_seq:
+        # A person may judge it days later, but it went wrong when the result came back.
+        return packet.state.result_seq
+    books = Books(all_contracts(snapshot.project_id))
+    for batch in log.batches(events_of(snapshot).filter(Q(packet_id=packet.id) | Q(type="run.finished"))):
+        for event in batch:
+            ledger.replay(books, [event])
+            then = books.packet(packet.id)
+            if then and any(each.code == first.finding.code for each in then.state.findings):
+                return event.seq
+    # The fault lies between packets, so this one's own events do not show it.
+    return (first.side == "task" and packet.state.result_seq) or (
+        packet.terms.seq if packet.terms else packet.first_seq
+    )
