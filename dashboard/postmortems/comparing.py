@@ -56,7 +56,8 @@ class Comparison:
     def __init__(self, ours: Snapshot, theirs: Snapshot) -> None:
         self.ours, self.theirs = ours, theirs
         self.pairs = [
-            Pair(one, other, _outcome(ours, one) != _outcome(theirs, other)) for one, other in _align(ours, theirs)
+            Pair(one, other, _went_differently(_outcome(ours, one), _outcome(theirs, other)))
+            for one, other in _align(ours, theirs)
         ]
 
     def parting(self) -> Pair | None:
@@ -128,8 +129,17 @@ def _outcome(run: Snapshot, packet: Packet | None) -> dict[str, str]:
         return {}
     state = packet.state
     errors = {each.code for each in run.lineage.findings[packet.id] if each.severity == "error"} - {"tainted"}
-    outcome = {"delivery": state.delivery, "status": state.status, "errors": ", ".join(sorted(errors)) or "none"}
-    return outcome | ({"verdict": state.verdict.verdict} if state.verdict and state.verdict.verdict != "PASS" else {})
+    return {
+        "delivery": state.delivery,
+        "status": state.status,
+        "verdict": state.verdict.verdict if state.verdict else "not checked",
+        "errors": ", ".join(sorted(errors)) or "none",
+    }
+
+
+def _went_differently(one: dict[str, str], other: dict[str, str]) -> bool:
+    """A bad verdict is among the errors, and a run in which one more result was checked has not gone differently."""
+    return one | {"verdict": ""} != other | {"verdict": ""}
 
 
 def _compare(
