@@ -12,11 +12,13 @@ project_pages = [
     path("", include("dashboard.pages.figures.urls")),
     path("", include("dashboard.postmortems.urls")),
     path("", include("dashboard.notifications.urls")),
+    path("", include("dashboard.operations.urls")),
     path("", include("dashboard.demo.urls")),
 ]
 
 urlpatterns = [
     path("healthz", health.healthz),
+    path("metrics", health.metrics),
     # Before the API, whose root would hide the home page.
     path("", include("dashboard.accounts.urls")),
     path("", api.urls),

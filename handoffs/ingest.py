@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from django.conf import settings
+from msgspec import structs
 
 from handoffs import clock
 from handoffs.formats.ahp import WholePacket, admit_whole
@@ -17,6 +18,7 @@ from handoffs.protocol.admission import admit
 from handoffs.protocol.events import Event, Sender
 from handoffs.protocol.refusals import Limits, Refused
 from handoffs.protocol.values import Json
+from handoffs.rates import charge
 from handoffs.refusals import note_refusals
 from handoffs.store.books import StoredBooks
 from handoffs.store.writer import writer
@@ -60,8 +62,8 @@ def read_items(items: Iterable[Any]) -> list[Item]:
 
 def submit(project_id: int, items: list[Item], sender: Sender, default_run: str | None = None) -> Future[Receipt]:
     """`default_run` is the run of items that name none."""
-    events = [item for item in items if isinstance(item, Event)]
-    return writer.submit(project_id, lambda books: take(books, items, sender, clock.now(), default_run), events)
+    charge(sender, len(items))
+    return writer.submit(project_id, lambda books: take(books, items, sender, clock.now(), default_run), items)
 
 
 def take(books: StoredBooks, items: list[Item], sender: Sender, now: int, default_run: str | None = None) -> Receipt:
@@ -69,7 +71,8 @@ def take(books: StoredBooks, items: list[Item], sender: Sender, now: int, defaul
     for kind, stretch in groupby(items, lambda item: item.format if isinstance(item, Record) else None):
         outcomes: Iterable[bool | Refused]
         if kind:
-            records = [item for item in stretch if isinstance(item, Record)]
+            sent = (item for item in stretch if isinstance(item, Record))
+            records = [structs.replace(each, body=books.redaction.of_record(each.body)) for each in sent]
             outcomes = take_records(books, records, ADAPTERS[kind], sender, now, limits(), default_run)
         else:
             outcomes = [_take_event(books, item, sender, now, default_run, receipt) for item in stretch]

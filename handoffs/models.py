@@ -284,7 +284,7 @@ class PresenceRow(Row):
 
 
 class ClaimRow(Row):
-    """A packet holds an idempotency key or a resource now."""
+    """A packet holds an idempotency key or a resource now. The keys of deleted runs stay: see `handoffs.deletion`."""
 
     claim = models.TextField()
     packet_id = models.TextField()

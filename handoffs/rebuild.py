@@ -3,7 +3,8 @@
 from django.db import transaction
 
 from handoffs import wakeups
-from handoffs.models import EventRow
+from handoffs.deletion import DELETED
+from handoffs.models import ClaimRow, EventRow
 from handoffs.protocol import ledger
 from handoffs.store import derived, log, sql
 from handoffs.store.books import StoredBooks
@@ -15,7 +16,9 @@ def rebuild(project_id: int) -> int:
     with transaction.atomic():
         last_seq = sql.lock_project(project_id)[0]
         for table in derived.TABLES:
-            table.objects.filter(project_id=project_id).delete()
+            rows = table.objects.filter(project_id=project_id)
+            # The keys of deleted runs are held for good, and the log no longer tells of them.
+            (rows.exclude(packet_id__startswith=DELETED) if table is ClaimRow else rows).delete()
         for events in log.batches(EventRow.objects.filter(project_id=project_id)):
             books = StoredBooks(project_id)
             books.horizon = events[-1].seq

@@ -9,8 +9,9 @@ from handoffs.escalations import find_escalation
 from handoffs.models import Role, Token
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.refusals import Refused
+from handoffs.rates import check_rate
 from handoffs.snapshots import Snapshot, snapshot, snapshot_of_packet
-from handoffs.tokens import find_token
+from handoffs.tokens import find_token, sender_of
 
 
 def bearer(header: str) -> str:
@@ -34,6 +35,8 @@ def caller(request: HttpRequest, role: Role = Role.VIEWER) -> Token:
     token: Token = request.auth  # type: ignore[attr-defined]
     if not Role(token.role).covers(role):
         raise Refused("forbidden", f"This needs a token with the {role} role, and yours has the {token.role} role.")
+    if role == Role.AGENT:
+        check_rate(sender_of(token))
     return token
 
 

@@ -2,7 +2,6 @@
 
 import logging
 
-from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpRequest, HttpResponse
 from django.views.defaults import page_not_found
 from ninja import NinjaAPI
@@ -10,7 +9,7 @@ from ninja.errors import AuthenticationError, HttpError, ValidationError
 
 from handoffs.protocol.refusals import Refused
 from handoffs.protocol.values import dump
-from handoffs.store.writer import Unavailable, database_away
+from handoffs.store.writer import DATABASE_AWAY, Unavailable, database_away
 
 logger = logging.getLogger(__name__)
 
@@ -30,9 +29,7 @@ def reply(value: object, status: int = 200) -> HttpResponse:
 
 def error(status: int, code: str, message: str, **more: object) -> HttpResponse:
     response = reply({"code": code, "message": message, **more}, status)
-    if status in (429, 503):
-        response["Retry-After"] = "1"
-    elif status == 401:
+    if status == 401:
         response["WWW-Authenticate"] = "Bearer"
     return response
 
@@ -42,13 +39,15 @@ def missing(kind: str, name: str) -> Refused:
 
 
 def respond_to(request: HttpRequest, problem: Exception) -> HttpResponse:
-    if isinstance(problem, OperationalError | InterfaceError):
+    if isinstance(problem, DATABASE_AWAY):
         problem = database_away()
     match problem:
         case Refused():
             return error(_STATUS.get(problem.code, 422), problem.code, problem.message)
         case Unavailable():
-            return error(problem.status, problem.code, problem.message)
+            response = error(problem.status, problem.code, problem.message)
+            response["Retry-After"] = problem.retry_after
+            return response
         case AuthenticationError():
             return error(401, "unauthorized", "Send a valid token, as Authorization: Bearer <token>.")
         case ValidationError():

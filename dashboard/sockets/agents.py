@@ -19,6 +19,7 @@ from handoffs.models import Role, Token
 from handoffs.protocol.fields import read_name
 from handoffs.protocol.refusals import Refused
 from handoffs.protocol.values import Json, dump
+from handoffs.rates import rate_delay
 from handoffs.store.writer import Unavailable
 from handoffs.tokens import find_token, sender_of
 
@@ -74,6 +75,9 @@ class AgentSocket(Socket):
                 "forbidden", f"Sending needs an agent token, and this is a {self.token.role} token."
             )
         elif frame.items is not None:
+            # A socket can be slowed down, which loses nothing and keeps the order, so it is never refused.
+            while delay := rate_delay(self.sender):
+                await asyncio.sleep(delay)
             stored = asyncio.wrap_future(
                 ingest.submit(self.token.project_id, frame.items, self.sender, self.default_run)
             )
@@ -94,7 +98,7 @@ class AgentSocket(Socket):
                     await self.send(dump({"type": "receipt", "id": frame.id, **receipt.view()}))
                 self._watch(frame.watch)
             except (Refused, Unavailable) as error:
-                retry = {"retryAfter": 1} if isinstance(error, Unavailable) else {}
+                retry = {"retryAfter": error.retry_after} if isinstance(error, Unavailable) else {}
                 await self.send(
                     dump({"type": "error", "id": frame.id, "code": error.code, "message": error.message, **retry})
                 )

@@ -6,15 +6,18 @@ from handoffs.protocol import gate, ledger
 from handoffs.protocol.books import Books
 from handoffs.protocol.events import OURS, RESERVED, TRANSOM, Event, Sender, own_event
 from handoffs.protocol.packets import Packet, Ruling
+from handoffs.protocol.redaction import alike
 from handoffs.protocol.refusals import Refused
 from handoffs.protocol.steps import read_step
-from handoffs.protocol.values import Json, same
+from handoffs.protocol.values import Json
 
 _ASKED = ("question", "proposal")
 
 
 def admit(books: Books, event: Event, sender: Sender, now: int, default_run: str | None = None) -> bool:
     """True if the event was stored, False if it is a duplicate. Raises Refused, having changed nothing."""
+    if sender.origin == "sender":
+        event.redact(books.redaction)
     if is_resent(books, event):
         return False
     packet = books.packet(event.packet_id) if event.packet_id else None
@@ -105,7 +108,7 @@ def is_resent(books: Books, event: Event) -> bool:
 def is_restated(books: Books, event: Event, packet: Packet | None) -> bool:
     """Whether it creates a packet or asks a question that is there already. Raises Refused if it differs."""
     if event.type == "packet.created" and packet and packet.terms:
-        if not same(_without_run(event.details), _without_run(books.event(packet.terms.seq).details)):
+        if not alike(_without_run(event.details), _without_run(books.event(packet.terms.seq).details)):
             raise Refused("packet_id_conflict", f"The packet {packet.id} was already created with other details")
         return True
     if event.type == "escalation.raised":
@@ -113,7 +116,7 @@ def is_restated(books: Books, event: Event, packet: Packet | None) -> bool:
         if escalation and escalation.raised_seq is not None:
             asked = books.event(escalation.raised_seq).details
             if (escalation.run_id, escalation.packet_id) != (event.run_id, event.packet_id) or not all(
-                same(asked.get(field), event.details.get(field)) for field in _ASKED
+                alike(asked.get(field), event.details.get(field)) for field in _ASKED
             ):
                 message = f"{escalation.id} was already raised with another run, packet, question or proposal"
                 raise Refused("escalation_id_conflict", message)

@@ -14,6 +14,7 @@ from handoffs.protocol.events import Event
 from handoffs.protocol.findings import find
 from handoffs.protocol.fold import Fold
 from handoffs.protocol.packets import Packet, State
+from handoffs.protocol.redaction import Redaction
 from handoffs.protocol.runs import Presence, Run
 
 VAGUE_PHRASES = (
@@ -60,6 +61,7 @@ class Changes:
 class Books:
     def __init__(self, contracts: Iterable[Contract] = (), policy: Policy | None = None, last_seq: int = 0) -> None:
         self.policy = policy or Policy()
+        self.redaction = Redaction()
         self.last_seq = last_seq
         self.changes = Changes()
         self.contracts = {contract.ref: contract for contract in contracts}

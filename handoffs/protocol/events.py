@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from handoffs.protocol import moments, shapes
 from handoffs.protocol.fields import explain
+from handoffs.protocol.redaction import REDACTED, Redaction, alike
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.protocol.values import Json, depth, dump, fingerprint, same
+from handoffs.protocol.values import Json, depth, dump, fingerprint
 
 OURS = "transom:"
 RESERVED = frozenset({"packet.overdue", "escalation.decided", "escalation.expired", "escalation.collected"})
@@ -84,12 +85,18 @@ class Event(Struct):
             **self.stamps,
         }
 
+    def redact(self, redaction: Redaction) -> None:
+        """Its id stays that of what was sent, so that a resend finds it whatever the setting is by then."""
+        if redaction or REDACTED in self.text:
+            self.content = redaction.of_event(self.content)
+            self.details, self.text = self.content["details"], dump(self.content)
+
     def repeats(self, stored: "Event") -> bool:
         """Whether this says what the stored event says. The run and the time may have been filled in for either."""
         return (
             self.named_run in (None, stored.run_id)
             and self.stated_at in (None, stored.at)
-            and same(_said(self), _said(stored))
+            and alike(_said(self), _said(stored))
         )
 
 

@@ -10,6 +10,7 @@ from handoffs.protocol.escalations import DECISIONS, STATE_AFTER, Escalation
 from handoffs.protocol.events import Event
 from handoffs.protocol.fold import PERSON
 from handoffs.protocol.packets import Packet, Release, Ruling, Step, Verdict, Violation
+from handoffs.protocol.redaction import is_redacted
 from handoffs.protocol.runs import Presence, Run
 from handoffs.protocol.shapes import DETAILS
 from handoffs.protocol.steps import read_step, remember
@@ -148,8 +149,11 @@ def _check(books: Books, packet: Packet, step: Step, event: Event) -> None:
     terms, details = packet.terms, event.details
     assert terms is not None
     if step.kind == "ack" and not step.in_hold:
-        if "checksum" in details and details["checksum"].lower() != checksum(payload_of(books, packet)):
-            step.wrong_checksum = brief(details["checksum"], 20)
+        if "checksum" in details:
+            payload = payload_of(books, packet)
+            # The receiver may have been handed the original of a redacted payload, which we cannot check against.
+            if details["checksum"].lower() != checksum(payload) and not is_redacted(payload):
+                step.wrong_checksum = brief(details["checksum"], 20)
         seen = versions(details.get("references", []))
         step.stale = sorted(
             (uri, version) for uri, version in seen.items() if terms.references.get(uri, version) != version

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import jsonschema_rs
 from msgspec import Struct
 
+from handoffs.protocol.redaction import REDACTED, is_redacted
 from handoffs.protocol.values import brief, clean, depth, dump
 
 _MAX_EXPLAINING_COST = 100_000
@@ -66,11 +67,20 @@ def _mismatch(validator: Any, schema: Any, value: Any, root: str) -> Mismatch | 
         return None
     # is_valid remembers the references that it followed. validate does not, and can take exponential time.
     if _cost(schema, depth(value)) <= _MAX_EXPLAINING_COST:
+        if is_redacted(value):
+            real = (error for error in validator.iter_errors(value) if not _is_about_redacted(error))
+            return next((_explain(error, root) for error in real), None)
         try:
             validator.validate(value)
         except jsonschema_rs.ValidationError as error:
             return _explain(error, root)
     return Mismatch(root, f"{root} does not match its schema")
+
+
+def _is_about_redacted(error: Any) -> bool:
+    """A redacted value might have been anything, so it breaks no schema."""
+    branches = error.kind.context if error.kind.name in ("anyOf", "oneOf") else ()
+    return error.instance == REDACTED or any(branch and all(map(_is_about_redacted, branch)) for branch in branches)
 
 
 def _explain(error: Any, root: str) -> Mismatch:

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 
+from django.conf import settings
+
 from handoffs.models import (
     ESCALATION,
     PACKET,
@@ -22,6 +24,7 @@ from handoffs.protocol.contracts import Contract, split_ref
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.events import Event
 from handoffs.protocol.packets import Packet
+from handoffs.protocol.redaction import Redaction
 from handoffs.protocol.runs import Presence, Run
 from handoffs.protocol.values import DECODER
 from handoffs.store import derived, log, sql
@@ -37,6 +40,7 @@ class StoredBooks(Books):
         last_seq, self.version, ack_timeout_ms, vague_phrases = sql.lock_project(project_id)
         super().__init__(policy=_policy(ack_timeout_ms, vague_phrases), last_seq=last_seq)
         self.project_id = project_id
+        self.redaction = Redaction(settings.TRANSOM_REDACT_KEYS)
         self.saved: list[Changes] = []
         """Everything that this transaction has written."""
         self.horizon: int | None = None
