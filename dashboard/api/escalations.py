@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
+from ninja.errors import AuthenticationError
 from pydantic import BaseModel, BeforeValidator, Field
 
 from dashboard.accounts.deciders import check_may_decide
@@ -59,13 +60,15 @@ async def get_escalation(
     """Answers as soon as it is no longer open, or after `wait` seconds (60 at most)."""
     token = caller(request)
     until = time.monotonic() + min(wait, _LONGEST_WAIT)
-    with wakeups.Watch([wakeups.escalation_topic(token.project_id, escalation_id)]) as watch:
+    with wakeups.Watch([wakeups.escalation_topic(token.project_id, escalation_id), wakeups.ACCESS]) as watch:
         while (view := await blocking(_read, token, escalation_id, time.monotonic() < until)) is None:
             await watch.wait(min(RECHECK_SECONDS, until - time.monotonic()))
     return reply(view)
 
 
 def _read(token: Token, escalation_id: str, patient: bool) -> Json | None:
+    if not Token.objects.filter(pk=token.pk, revoked_at=None).exists():
+        raise AuthenticationError
     escalation: Escalation = escalation_for(token, escalation_id)
     if escalation.state == "open" and patient:
         return None

@@ -1,3 +1,10 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from dashboard.notifications import views
+
+urlpatterns = [
+    path("settings/notifications/", views.notifications, name="notifications"),
+    path("settings/notifications/retry/", views.retry, name="notifications-retry"),
+    path("settings/notifications/<int:rule_id>/", views.edit_rule, name="notification-rule"),
+    path("settings/notifications/<int:rule_id>/act/", views.act_on_rule, name="notification-rule-act"),
+]

@@ -14,6 +14,7 @@ from dashboard.pages.inbox.cards import Request
 from dashboard.sockets.feeds import live_page, live_url
 from handoffs import escalations
 from handoffs.models import EscalationRow, EventRow
+from handoffs.notifications import deliveries
 from handoffs.protocol.values import clean, dump
 
 _PAGE = 50
@@ -51,6 +52,7 @@ def render_inbox(
         # Fixed now, so that no update puts another request under the reader's hand.
         query["request"] = first.escalation_id
     frame = {"section": "inbox", "chosen": chosen, "live_url": live_url(viewer, "inbox", query)}
+    frame["failing_rules"] = deliveries.failing(viewer.project.pk)
     return render_page(request, viewer, "inbox/inbox.html", _context(viewer, query) | frame | more, status)
 
 

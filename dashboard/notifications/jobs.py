@@ -1,0 +1,18 @@
+"""The repeating job. It lives here because a notification links to pages."""
+
+from dashboard.links import link, public_url
+from handoffs import clock
+from handoffs.notifications.deliveries import send_due
+from handoffs.notifications.digests import gather
+
+
+def deliver_notifications(now: int) -> bool:
+    more_notices = gather(now, address)
+    # Gathering can take a while, which must not come out of a lease.
+    return send_due(max(now, clock.now())) or more_notices
+
+
+def address(name: str, *arguments: str) -> str:
+    # An agent chooses its ids, and a path may hold an @ or brackets, which chat would read as a mention or as markup.
+    path = "".join(f"%{ord(each):02X}" if each in "@!&()*'~" else each for each in link(name, *arguments))
+    return public_url() + path
