@@ -220,7 +220,7 @@ class PacketRow(Row):
     faulty = models.BooleanField()
     """It has an error of its own, whatever the rest of its run shows."""
     breached = models.BooleanField()
-    """The gate found a violation while a contract applied."""
+    """It breached a contract."""
     unfinished = models.BooleanField()
     due = models.BigIntegerField(null=True)
     state = models.TextField()

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from handoffs.models import PRESENCE, PacketRow, PresenceRow
 from handoffs.placements import placements
 from handoffs.protocol.contracts import Contract, split_ref
+from handoffs.protocol.findings import contract_breaches
 from handoffs.protocol.hindsight import Catch, Draft, Past, try_on
 from handoffs.protocol.packets import Packet
 from handoffs.readouts import readouts
@@ -37,14 +38,14 @@ def busiest_routes(project_id: int, most: int = 50) -> list[tuple[tuple[str | No
 
 
 def recent_breaches(project_id: int) -> dict[str, list[tuple[Packet, list[str]]]]:
-    """By contract name: the latest packets in which the gate found a violation while it applied, and what it found."""
+    """By contract name: the latest packets that breached it, and how."""
     found: dict[str, list[tuple[Packet, list[str]]]] = {}
     for row in _latest(project_id).filter(breached=True)[:SAMPLE]:
-        assert row.packet.terms is not None
-        ruling = row.packet.terms.ruling
-        for ref in ruling.contracts:
-            if messages := [each.message for each in ruling.violations if each.contract in (None, ref)]:
-                found.setdefault(split_ref(ref)[0], []).append((row.packet, messages))
+        messages: dict[str, list[str]] = {}
+        for ref, message in contract_breaches(row.packet):
+            messages.setdefault(split_ref(ref)[0], []).append(message)
+        for name, said in messages.items():
+            found.setdefault(name, []).append((row.packet, said))
     return found
 
 

@@ -91,7 +91,9 @@ def start_server(tmp_path):
     servers = []
 
     def start(*arguments, **environment):
-        servers.append(Server(tmp_path, **environment))
+        first = servers[0].environment if servers else {}
+        shared = {"DATABASE_URL": first["DATABASE_URL"]} if "DATABASE_URL" in first else {}
+        servers.append(Server(tmp_path, **shared | environment))
         return servers[-1].start(*arguments)
 
     yield start

@@ -29,7 +29,7 @@ def admit(books: Books, event: Event, sender: Sender, now: int, default_run: str
     if packet and packet.terms and event.type in ("packet.assigned", "packet.acknowledged"):
         _check_route(books, packet, event)
 
-    if packet and packet.run_id != event.run_id:
+    if packet and packet.filed and packet.run_id != event.run_id:
         ledger.move(books, packet, event.run_id)
     ruling = None
     if event.type == "packet.created":
@@ -77,6 +77,12 @@ def _check_sender(books: Books, event: Event, sender: Sender, packet: Packet | N
 
 def _find_run(books: Books, event: Event, packet: Packet | None, default_run: str | None) -> str:
     named = event.named_run
+    if event.type == "escalation.withdrawn" and (escalation := books.escalation(event.details["escalationId"])):
+        if named not in (None, escalation.run_id):
+            raise Refused(
+                "escalation_id_conflict", f"{escalation.id} is in the run {escalation.run_id}, not in {named}"
+            )
+        return escalation.run_id
     if packet and not packet.filed:
         if named not in (None, packet.run_id):
             raise Refused("packet_id_conflict", f"The packet {packet.id} is in the run {packet.run_id}, not in {named}")
@@ -87,8 +93,6 @@ def _find_run(books: Books, event: Event, packet: Packet | None, default_run: st
         return parent.run_id
     if packet and not (event.type == "packet.created" and (default_run or event.task_id)):
         return packet.run_id
-    if event.type == "escalation.withdrawn" and (escalation := books.escalation(event.details["escalationId"])):
-        return escalation.run_id
     if run_id := default_run or event.task_id:
         return run_id
     raise Refused("invalid_event", f"{event.type} needs runId or taskId, or the packetId of a packet already sent")

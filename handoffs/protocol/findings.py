@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from handoffs.protocol.fold import Fold
 from handoffs.protocol.moments import MILLISECOND, spell
-from handoffs.protocol.packets import FINAL, Finding, Severity, Side, Terms
+from handoffs.protocol.packets import FINAL, Finding, Packet, Severity, Side, Terms
 
 KINDS: dict[str, tuple[Severity, Side]] = {
     "contract_breach": ("error", "handoff"),
@@ -89,6 +89,18 @@ def beyond_parent(child: Terms, parent: Terms) -> Iterator[str]:
 def tools_outside(used: list[str], allowed: list[str], whose: str) -> Iterator[str]:
     if extra := set(used) - set(allowed):
         yield f"It called {listed(extra)}, outside {whose} ({listed(allowed)})"
+
+
+def contract_breaches(packet: Packet) -> Iterator[tuple[str, str]]:
+    """Each contract that it breached, at the gate or after it, and how."""
+    terms, ending = packet.terms, packet.state.ending
+    if terms:
+        for ref in terms.ruling.contracts:
+            yield from ((ref, each.message) for each in terms.ruling.violations if each.contract in (None, ref))
+        for ref, allowed in terms.contract_tools.items():
+            yield from ((ref, f"{each}.") for each in tools_outside(packet.tools_used, allowed, "the contract's tools"))
+    if ending and ending.check and ending.check.contract:
+        yield ending.check.contract, f"{ending.check.notes}."
 
 
 @rule

@@ -87,6 +87,7 @@ class Verdict(Struct, omit_defaults=True):
     at: int = 0
     seq: int = 0
     path: str | None = None
+    contract: str | None = None
 
 
 class Ending(Struct, omit_defaults=True):

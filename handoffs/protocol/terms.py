@@ -90,15 +90,16 @@ def is_empty(value: Any) -> bool:
 
 def verify(created: Json, contracts: list[Contract], result: Json) -> Verdict:
     """Transom's own verdict on a completed packet."""
-    sources = [("the packet's outputSchema", created), *((f"contract {each.ref}", each.body) for each in contracts)]
     doubt = None
-    for name, body in sources:
+    for ref, body in [*((each.ref, each.body) for each in contracts), (None, created)]:
+        asker = f"contract {ref}" if ref else "the packet's terms"
         if "outputSchema" in body:
             try:
                 if found := mismatch(body["outputSchema"], result.get("output"), "output"):
-                    return Verdict("FAIL", "transom", f"{found.message} ({name})", path=found.path)
+                    return Verdict("FAIL", "transom", f"{found.message} ({asker})", path=found.path, contract=ref)
             except UnusableSchema as error:
-                doubt = Verdict("INCONCLUSIVE", "transom", f"The output could not be checked against {error}")
+                doubt = doubt or Verdict("INCONCLUSIVE", "transom", f"The output could not be checked against {error}")
         if body.get("evidenceRequired") and is_empty(result.get("evidence")):
-            doubt = Verdict("INCONCLUSIVE", "transom", "Evidence was required and the result has none", path="evidence")
+            notes = f"Evidence is required ({asker}), and the result has none"
+            doubt = doubt or Verdict("INCONCLUSIVE", "transom", notes, path="evidence", contract=ref)
     return doubt or Verdict("PASS", "transom")

@@ -7,6 +7,7 @@ import msgspec
 from handoffs.models import ClaimRow, EscalationRow, PacketRow, PresenceRow, RunRow
 from handoffs.protocol.books import Changes
 from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.findings import contract_breaches
 from handoffs.protocol.packets import FINAL, Packet
 from handoffs.protocol.runs import Run
 from handoffs.store import sql
@@ -66,7 +67,7 @@ def _packet_row(project_id: int, version: int, packet: Packet) -> tuple[Any, ...
         state.status,
         state.verdict.verdict if state.verdict else None,
         bool(state.findings) and state.findings[0].severity == "error",
-        bool(terms and terms.ruling.violations and terms.ruling.contracts),
+        bool(terms and terms.ruling.contracts) and any(contract_breaches(packet)),
         state.status not in FINAL or state.delivery in ("awaiting", "unacknowledged"),
         state.due,
         _json(packet),

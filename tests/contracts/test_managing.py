@@ -109,12 +109,14 @@ def test_a_mistake_keeps_what_was_typed(signed_in):
 def test_the_page_shows_versions_their_difference_and_breaches(agents, signed_in):
     admin = signed_in()
     for version, most in [(1, 500), (2, 100)]:
-        text = f"name: pay\nversion: {version}\npayloadSchema: {{maximum: {most}}}"
+        text = f"name: pay\nversion: {version}\npayloadSchema: {{maximum: {most}}}\noutputSchema: {{type: number}}"
         stored = admin.post("/p/support/contract-draft/store/", {"text": text})
     agents.hand_off(contract="pay", payload=300)
+    agents.work(agents.hand_off(contract="pay", payload=3), output=[])
 
     page = admin.get(stored.url).text
 
     assert "<del>  maximum: 500</del><ins>  maximum: 100</ins>" in page
     assert "300 is greater than the maximum of 100" in page
-    assert [row["breaches"] for row in admin.get("/p/support/contracts/").context["rows"]] == [1]
+    assert "output is a list, not a number" in page
+    assert [row["breaches"] for row in admin.get("/p/support/contracts/").context["rows"]] == [2]
