@@ -36,6 +36,10 @@ class Conversation:
     later: int
     """How many entries come before these, and after."""
 
+    @property
+    def end(self) -> int:
+        return self.earlier + len(self.entries)
+
 
 def conversation(snapshot: Snapshot, scene: Scene, room: str, before: int | None = None) -> Conversation:
     """The last page of the conversation, or the page that ends just before the entry with this index."""

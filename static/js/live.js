@@ -14,7 +14,7 @@
   const root = document.documentElement;
   const title = document.title;
   let heardAt = Date.now();
-  let staleTimer, retryTimer, visiting;
+  let staleTimer, retryTimer, visiting, destination;
   let followers = [];
 
   htmx.config.ws = {
@@ -111,10 +111,10 @@
   const following = () => [...document.querySelectorAll("[data-follow]")];
   const toEnd = (element) => (element.scrollTop = element.scrollHeight);
   document.addEventListener("htmx:before:swap", () => (followers = following().filter(atEnd)));
-  document.addEventListener("htmx:finally:swap", () => {
+  document.addEventListener("htmx:finally:swap", ({ detail }) => {
     followers.filter((element) => "follow" in element.dataset).forEach(toEnd);
     showTitle();
-    document.dispatchEvent(new CustomEvent("transom:updated"));
+    document.dispatchEvent(new CustomEvent("transom:updated", { detail: { visited: Boolean(detail.ctx.visited) } }));
   });
   following().forEach(toEnd);
   showTitle();
@@ -122,6 +122,7 @@
   async function visit(url, { history: entry = "push" } = {}) {
     visiting?.abort();
     const { signal } = (visiting = new AbortController());
+    destination = new URL(url, location.href).href;
     let page;
     try {
       const response = await fetch(url, { signal });
@@ -133,9 +134,11 @@
     }
     if (entry) history[`${entry}State`](null, "", url);
     shown = location.search;
+    destination = null;
     connect(page.getElementById("live")?.getAttribute("hx-ws:connect"));
     const target = document.getElementById("main");
-    await htmx.swap({ sourceElement: target, target, swap: "innerMorph", text: page.getElementById("main").innerHTML });
+    const text = page.getElementById("main").innerHTML;
+    await htmx.swap({ sourceElement: target, target, swap: "innerMorph", text, visited: true });
     for (const { id, value } of page.querySelectorAll("form[data-in-place] :is(input, select)[id]")) {
       const field = document.getElementById(id);
       // The reader may have typed on while the page was being fetched.
@@ -174,5 +177,5 @@
     }
   }, true);
 
-  window.transom = { visit };
+  window.transom = { visit, destination: () => destination ?? location.href };
 })();

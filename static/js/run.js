@@ -4,7 +4,7 @@
   const byId = (id) => document.getElementById(id);
 
   function change(values, options) {
-    const url = new URL(location.href);
+    const url = new URL(transom.destination());
     for (const [key, value] of Object.entries(values)) {
       if (value === null) url.searchParams.delete(key);
       else url.searchParams.set(key, value);
@@ -97,17 +97,19 @@
     });
   });
 
-  // A table that follows the newest drops its oldest rows, so it stops as soon as the reader scrolls away.
-  let pinned = false;
+  // The table and the conversation drop their oldest entries as they follow the newest. So when the reader scrolls
+  // away, what is shown is pinned in the URL, as data-key=data-value, until they come back to the end.
+  const CATCH_UP = 20;
+  const pinned = new Set();
   document.addEventListener("scroll", ({ target: view }) => {
-    if (view.id !== "table-view") return;
+    const { key, value, later } = view.dataset ?? {};
+    if (!key) return;
     const atEnd = view.scrollHeight - view.scrollTop - view.clientHeight < 8;
-    if (!atEnd && !pinned && "follow" in view.dataset) {
-      pinned = true;
-      change({ start: view.dataset.start }, { history: "replace" });
-    } else if (atEnd && pinned && "mayFollow" in view.dataset) {
-      pinned = false;
-      change({ start: null }, { history: "replace" });
+    if (!atEnd && !pinned.has(view) && "follow" in view.dataset && "running" in byId("run").dataset) {
+      pinned.add(view);
+      change({ [key]: value }, { history: "replace" });
+    } else if (atEnd && later <= CATCH_UP && pinned.delete(view)) {
+      change({ [key]: null }, { history: "replace" });
     }
   }, true);
 
@@ -119,33 +121,33 @@
     else if (event.key === "Escape") byId("close-drawer")?.click();
   });
 
-  // The focus goes into a packet when it opens, and back to its row when it closes.
-  let opened, start;
-  const talks = new WeakSet();
-  function settle() {
-    const drawer = document.querySelector("[data-drawer]");
-    const view = byId("table-view");
-    if (view && "follow" in view.dataset) {
-      if (pinned || start !== view.dataset.start) view.scrollTop = view.scrollHeight;
-      pinned = false;
-    } else if (view && start !== view.dataset.start && !pinned) view.scrollTop = 0;
-    start = view?.dataset.start;
-    if (drawer?.id !== opened) {
-      document.querySelector("tr.chosen")?.scrollIntoView({ block: "nearest" });
-      (drawer ?? byId(opened.replace("drawer", "open")))?.focus({ preventScroll: true });
-      opened = drawer?.id;
+  // A list that is new, or has turned to another page, starts where reading goes on.
+  const pages = new WeakMap();
+  function placeLists(visited) {
+    const query = new URLSearchParams(location.search);
+    for (const view of document.querySelectorAll("[data-key]")) {
+      const { key, value } = view.dataset;
+      const [before, asked] = [pages.get(view), query.has(key)];
+      pages.set(view, { value: Number(value), asked: visited ? asked : before?.asked });
+      if (before && (!visited || (before.value === Number(value) && before.asked === asked))) continue;
+      if (pinned.has(view) && asked && !before.asked) continue;
+      pinned.delete(view);
+      const fromEnd = "follow" in view.dataset || (key === "before" && !(value > before?.value));
+      view.scrollTop = fromEnd ? view.scrollHeight : 0;
     }
-    showNewestTalk();
   }
 
-  function showNewestTalk() {
-    const talk = document.querySelector(".conversation");
-    if (!talk || talks.has(talk)) return;
-    talks.add(talk);
-    if ("follow" in talk.dataset) talk.scrollTop = talk.scrollHeight;
+  // The focus goes into a packet when it opens, and back to its row when it closes.
+  let opened;
+  function settle() {
+    placeLists(true);
+    const drawer = document.querySelector("[data-drawer]");
+    if (drawer?.id === opened) return;
+    document.querySelector("tr.chosen")?.scrollIntoView({ block: "nearest" });
+    (drawer ?? byId(opened.replace("drawer", "open")))?.focus({ preventScroll: true });
+    opened = drawer?.id;
   }
 
-  document.addEventListener("transom:visited", settle);
-  document.addEventListener("transom:updated", showNewestTalk);
+  document.addEventListener("transom:updated", ({ detail }) => (detail.visited ? settle() : placeLists(false)));
   settle();
 })();

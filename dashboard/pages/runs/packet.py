@@ -7,7 +7,6 @@ from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.template.loader import render_to_string
-from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 from django.views.decorators.http import require_safe
 
@@ -17,10 +16,10 @@ from dashboard.pages.runs.previews import Preview, preview
 from dashboard.pages.runs.selection import Selection
 from dashboard.sockets.feeds import live_page, live_url
 from handoffs import clock, wakeups
-from handoffs.models import EventRow
+from handoffs.models import EventRow, RecordRow
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.terms import is_empty
-from handoffs.protocol.values import Json, brief, clean
+from handoffs.protocol.values import DECODER, Json, brief, clean
 from handoffs.readouts import readouts
 from handoffs.snapshots import Snapshot, snapshot, snapshot_of_packet
 from handoffs.store import log
@@ -127,6 +126,16 @@ def download_event(request: HttpRequest, viewer: Viewer, seq: int) -> HttpRespon
     raise Http404
 
 
+@project_page()
+@require_safe
+def original_record(request: HttpRequest, viewer: Viewer, seq: int) -> HttpResponse:
+    """The span or log line that an event was inferred from."""
+    for event in log.read(EventRow.objects.filter(project=viewer.project, seq=seq)):
+        for record in RecordRow.objects.filter(project=viewer.project, key=clean(str(event.content.get("record")))):
+            return _json(DECODER.decode(record.body))
+    raise Http404
+
+
 def packet_context(found: Snapshot, scene: Scene, packet_id: str, after: int = 0) -> dict[str, Any]:
     """For runs/packet_body.html. Raw events are listed from the first after that seq."""
     packet, findings = found.packets[packet_id], found.lineage.findings[packet_id]
@@ -164,6 +173,7 @@ def packet_context(found: Snapshot, scene: Scene, packet_id: str, after: int = 0
         "events": [(each, preview(each.content)) for each in events[:EVENTS_PAGE]],
         "more_events_after": events[-2].seq if len(events) > EVENTS_PAGE else None,
         "events_after": after,
+        "has_record": any(each.type == "packet.created" and "record" in each.content for each in events),
     }
 
 
@@ -237,8 +247,13 @@ def _relatives(found: Snapshot, packet: Packet) -> dict[str, list[str]]:
     }
 
 
-def _attachment(value: Any, name: str) -> HttpResponse:
+def _json(value: Any) -> HttpResponse:
     # Half a surrogate pair has no UTF-8, and comes out as the JSON escape that it arrived as.
     body = json.dumps(value, indent=2, ensure_ascii=False).encode(errors="backslashreplace")
-    disposition = content_disposition_header(True, f"{slugify(name)[:100] or 'value'}.json")
-    return HttpResponse(body, content_type="application/json", headers={"Content-Disposition": disposition})
+    return HttpResponse(body, content_type="application/json")
+
+
+def _attachment(value: Any, name: str) -> HttpResponse:
+    response = _json(value)
+    response["Content-Disposition"] = f'attachment; filename="{slugify(name)[:100] or "value"}.json"'
+    return response

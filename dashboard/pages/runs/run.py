@@ -199,11 +199,10 @@ def _room_context(found: Snapshot, scene: Scene, room: str, selection: Selection
         runbooks = runbooks_for(found.project_id, room, [agent.name for agent in shown])
         return context | {"members": shown, "members_left_out": len(members) - len(shown), "runbooks": runbooks}
     talk = conversation(found, scene, room, selection.number("before"))
-    end = talk.earlier + len(talk.entries)
     return context | {
         "conversation": talk,
         "earlier_talk": selection.link(before=talk.earlier),
-        "later_talk": selection.link(before=end + CONVERSATION_PAGE)
+        "later_talk": selection.link(before=talk.end + CONVERSATION_PAGE)
         if talk.later > CONVERSATION_PAGE
         else selection.link("before"),
     }

@@ -35,6 +35,10 @@ class Table:
     def end(self) -> int:
         return self.start + len(self.rows)
 
+    @property
+    def rows_later(self) -> int:
+        return self.total - self.end
+
 
 def table(scene: Scene, handoffs: Sequence[Handoff], selection: Selection) -> Table:
     total, start = len(handoffs), selection.number("start")

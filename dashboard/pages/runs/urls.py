@@ -8,6 +8,7 @@ urlpatterns = [
     path("packets/<id:packet_id>/", packet.packet_page, name="packet"),
     path("packets/<id:packet_id>/download/", packet.download_value, name="packet-value"),
     path("events/<int:seq>/download/", packet.download_event, name="event-download"),
+    path("events/<int:seq>/record/", packet.original_record, name="event-record"),
     path("rooms/<id:name>/", arranging.edit_room, name="room"),
     path("agents/<id:name>/", arranging.edit_agent, name="agent"),
 ]

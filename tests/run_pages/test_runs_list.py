@@ -1,0 +1,102 @@
+import re
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from tests.run_pages.stories import deliver, refund
+from tests.run_pages.test_run_page import words
+from tests.support.agents import Agents
+
+
+@pytest.fixture
+def listed(signed_in, clock):
+    client = signed_in("viewer")
+    return lambda **query: client.get("/p/support/", query)
+
+
+@pytest.fixture
+def two_runs(api, clock):
+    refund(Agents(api(), "bad"))
+    good = Agents(api(), "good-1")
+    good.send("run.started", name="Отчёт", tags=["refunds-eu", "100%"])
+    good.send("agent.joined", None, "bystander")
+    good.work(good.hand_off("editor", "typesetter", objective="Set the annual report"))
+    good.send("run.finished")
+    clock.advance(1)
+
+
+def runs(reply):
+    return re.findall(r'data-run="(.*?)"', reply.text)
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ({}, "good-1 bad"),
+        ({"q": "refund REQUEST"}, "bad"),
+        ({"q": "отчёт"}, "good-1"),
+        ({"q": "good-"}, "good-1"),
+        ({"q": "policy-scout"}, "bad"),
+        ({"q": "bystander"}, "good-1"),
+        ({"q": "annual"}, "good-1"),
+        ({"q": "refunds"}, "good-1 bad"),
+        ({"q": "%"}, "good-1"),
+        ({"q": "(é\0"}, ""),
+        ({"tag": "refunds"}, "bad"),
+        ({"tag": "100%"}, "good-1"),
+        ({"show": "problems"}, "bad"),
+        ({"show": "waiting"}, "bad"),
+        ({"show": "finished"}, "good-1"),
+        ({"show": "nonsense", "before": "-"}, "good-1 bad"),
+    ],
+)
+def test_runs_are_found_by_what_people_remember(two_runs, listed, query, expected):
+    assert runs(listed(**query)) == expected.split()
+
+
+def test_what_needs_attention_is_above_the_list_until_it_is_old(two_runs, listed, clock):
+    text = words(listed())
+    assert "1 waiting for a person Refund 900 EUR?" in text
+    assert "Broken in the last day Refund requestpolicy-scout: output.days" in text
+    assert "Unacknowledged in the last day planner → notifier" in text
+    assert "1 needs approval 1 rejected 1 failed 1 unacknowledged" in text
+
+    clock.advance(2 * 86_400)
+
+    assert "in the last day" not in words(listed()) and "1 waiting for a person" in words(listed())
+
+
+def test_a_run_that_recovered_needs_no_attention(agents, listed):
+    first = agents.hand_off()
+    agents.work(first, "failed")
+    agents.work(agents.hand_off(meta={"retryOf": first}))
+
+    assert "Nothing needs attention" in words(listed())
+
+
+def test_refused_events_are_listed_with_their_reason(agents, listed):
+    message = agents.refusal("packet.created", "p1", "planner")["message"]
+
+    assert message in words(listed())
+
+
+def test_the_list_pages_to_its_end_at_a_fixed_cost(api, listed):
+    def cost():
+        with CaptureQueriesContext(connection) as queries:
+            listed()
+        return len(queries)
+
+    sender = api()
+    Agents(sender, "first").say("a", "hello")
+    before, many = cost(), Agents()
+    for number in range(60):
+        many.run = f"run {number}"
+        many.say("a", "hello")
+    deliver(sender, many)
+
+    first = listed()
+    second = listed(before=first.context["older"].removeprefix("?before="))
+
+    assert runs(first) + runs(second) == [*(f"run {number}" for number in reversed(range(60))), "first"]
+    assert cost() == before
