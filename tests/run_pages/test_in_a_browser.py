@@ -237,6 +237,15 @@ def test_a_dead_socket_is_admitted_and_the_page_catches_up_with_typing_intact(pa
     expect(page.get_by_role("searchbox")).to_be_focused()
 
 
+def test_a_request_is_approved_from_the_run_page(page, story):
+    agents, _ = story
+
+    page.locator("#waiting").get_by_role("button", name="Approve").click()
+
+    expect(page.locator("#waiting")).to_have_count(0)
+    assert [each["state"] for each in agents.api.items("escalations") if each["runId"] == agents.run] == ["approved"]
+
+
 def test_a_socket_that_falls_silent_is_noticed(page, visit):
     page.clock.install()
     line, agents = Line(page), lately()

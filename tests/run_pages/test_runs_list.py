@@ -58,13 +58,13 @@ def test_runs_are_found_by_what_people_remember(two_runs, listed, query, expecte
 def test_what_needs_attention_is_above_the_list_until_it_is_old(two_runs, listed, clock):
     text = words(listed())
     assert "1 waiting for a person Refund 900 EUR?" in text
-    assert "Broken in the last day Refund requestpolicy-scout: output.days" in text
-    assert "Unacknowledged in the last day planner → notifier" in text
+    assert "Broken lately Refund requestpolicy-scout: output.days" in text
+    assert "Unacknowledged lately planner → notifier" in text
     assert "1 needs approval 1 rejected 1 failed 1 unacknowledged" in text
 
     clock.advance(2 * 86_400)
 
-    assert "in the last day" not in words(listed()) and "1 waiting for a person" in words(listed())
+    assert "lately" not in words(listed()) and "1 waiting for a person" in words(listed())
 
 
 def test_a_run_that_recovered_needs_no_attention(agents, listed):
@@ -73,6 +73,20 @@ def test_a_run_that_recovered_needs_no_attention(agents, listed):
     agents.work(agents.hand_off(meta={"retryOf": first}))
 
     assert "Nothing needs attention" in words(listed())
+
+
+def test_a_contradiction_counts_as_a_problem_and_agreement_does_not(api, listed):
+    for run, answers in {"agreed": (30, 30), "disputed": (30, 14)}.items():
+        agents = Agents(api(), run)
+        parent = agents.hand_off("planner", "lead")
+        for days in answers:
+            agents.work(agents.hand_off("lead", "scout", parentPacketId=parent), claims={"days": days})
+        agents.work(parent)
+
+    page = listed(show="problems")
+
+    assert runs(page) == ["disputed"]
+    assert "1 failed" in words(page) and "without settling days" in words(page)
 
 
 def test_refused_events_are_listed_with_their_reason(agents, listed):

@@ -1,6 +1,9 @@
 """The runs list, and what needs attention across the project."""
 
 import re
+from datetime import datetime
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 from urllib.parse import urlencode
 
@@ -24,9 +27,10 @@ _RECENT, _QUIET = 24 * 3600 * SECOND, 5 * 60 * SECOND
 _MOST_WORDS, _RUNS_EXAMINED, _SHOWN = 8, 6, 3
 
 _TROUBLED = Q(rejected__gt=0) | Q(unacknowledged__gt=0) | Q(faulty__gt=0)
+_ENTANGLED = Q(state__contains='"entangled":true')
 _VIEWS = {
     "": ("All", Q()),
-    "problems": ("With problems", _TROUBLED),
+    "problems": ("With problems", _TROUBLED | _ENTANGLED),
     "waiting": ("Waiting for a person", Q(waiting__gt=0)),
     "unacknowledged": ("Unacknowledged", Q(unacknowledged__gt=0)),
     "rejected": ("Rejected", Q(rejected__gt=0)),
@@ -60,6 +64,9 @@ def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
     if before.isdecimal() and len(before) < 19:
         found = found.filter(opened__lt=int(before))
     rows = list(found.order_by("-opened")[: PAGE + 1])
+    listed = [(row.run, _failed(project, row)) for row in rows[:PAGE]]
+    if chosen.get("show") == "problems":
+        listed = [(run, failed) for run, failed in listed if failed or run.rejected or run.unacknowledged]
 
     def link(**changes: object) -> str:
         return "?" + urlencode({key: value for key, value in (chosen | changes).items() if value})
@@ -67,7 +74,7 @@ def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
     return {
         "viewer": viewer,
         "project": project,
-        "runs": [row.run for row in rows[:PAGE]],
+        "runs": listed,
         "has_runs": bool(rows) or runs.exists(),
         "quiet_before": now - _QUIET,
         "chosen": chosen,
@@ -79,6 +86,21 @@ def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
         "recent": now - _RECENT,
         **_attention(project, runs, now),
     }
+
+
+def _failed(project: Project, row: RunRow) -> int:
+    """Its packets that have an error, other than those that were rejected, unacknowledged or held."""
+    if not row.run.entangled:
+        return row.faulty
+    return _failed_by_lineage(project, project.created_at, row.run_id, row.version)
+
+
+@lru_cache(maxsize=4096)
+def _failed_by_lineage(project: Project, _born: datetime, run_id: str, _version: int) -> int:
+    """A contradiction, or a child beyond its parent's authority, shows only when the whole run is read."""
+    found = snapshot(project, run_id)
+    broken = (found.packets[key] for key in found.lineage.broken) if found else ()
+    return sum(each.state.delivery not in ("rejected", "unacknowledged", "held") for each in broken)
 
 
 def _mentions(project: Project, word: str) -> Q:
@@ -100,10 +122,11 @@ def _attention(project: Project, runs: QuerySet[RunRow], now: int) -> dict[str, 
     """Open questions, and what is still wrong in the runs that were troubled most lately."""
     waiting = raised(project.pk).filter(status="open")
     asked = [row.escalation for row in waiting.order_by(F("due").asc(nulls_last=True), "raised_seq")[:_SHOWN]]
-    recent = runs.filter(_TROUBLED, updated__gt=now - _RECENT).order_by("-updated")
+    recent = runs.filter(_TROUBLED | _ENTANGLED, updated__gt=now - _RECENT).order_by("-updated")[:PAGE]
+    troubled = (row for row in recent if row.rejected or row.unacknowledged or _failed(project, row))
     silent, broken = [], []
-    for run_id in recent.values_list("run_id", flat=True)[:_RUNS_EXAMINED]:
-        if found := snapshot(project, run_id):
+    for row in islice(troubled, _RUNS_EXAMINED):
+        if found := snapshot(project, row.run_id):
             lineage = found.lineage
             unanswered = (found.packets[key] for key in lineage.broken - lineage.handled)
             silent += [(found.run, each) for each in unanswered if each.state.delivery == "unacknowledged"]

@@ -10,6 +10,7 @@ from django.template.loader import render_to_string
 from django.views.decorators.http import require_safe
 
 from dashboard.access import Viewer, project_page, render_page
+from dashboard.pages.inbox.cards import card
 from dashboard.pages.runs.packet import packet_context
 from dashboard.pages.runs.selection import FILTERS, STATES, Selection
 from dashboard.pages.runs.table import table
@@ -103,6 +104,8 @@ def _context(viewer: Viewer, run_id: str, query: QueryDict) -> dict[str, Any]:
         "timeline": picture,
         "table": table(scene, listed, selection),
         "waiting": waiting[:_MOST_CARDS],
+        # A card's buttons act on the present, so a replay has none.
+        "cards": [card(viewer, each) for each in waiting[:_MOST_CARDS]] if at is None else [],
         "waiting_count": len(waiting),
         "links": _links(selection) | _zoom_links(selection, picture, scene),
         "choices": _choices(scene, rooms, selection),
