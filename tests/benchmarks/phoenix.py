@@ -1,0 +1,73 @@
+"""Times Arize Phoenix, whose command is in PHOENIX, on the same spans. `spans` runs this in a network namespace."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import tempfile
+import time
+from contextlib import closing, suppress
+
+import httpx
+
+from tests.benchmarks.spans import PROTOBUF, requests
+from tests.benchmarks.start import idle_megabytes
+from tests.support.server import eventually
+
+QUIET = {
+    "PHOENIX_HOST": "127.0.0.1",
+    "PHOENIX_TELEMETRY_ENABLED": "false",
+    "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false",
+    "PHOENIX_DISABLE_AGENT_ASSISTANT": "true",
+    "PHOENIX_ENABLE_MCP_SERVER": "false",
+    "PHOENIX_ALLOWED_SANDBOX_PROVIDERS": "NONE",
+}
+
+
+def start(folder, http):
+    def is_ready():
+        assert process.poll() is None, "Phoenix did not start"
+        with suppress(httpx.TransportError):
+            return http.get("/healthz").status_code == 200
+
+    environment = os.environ | QUIET | {"PHOENIX_WORKING_DIR": folder}
+    began = time.perf_counter()
+    process = subprocess.Popen(
+        [os.environ["PHOENIX"], "serve"], env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    eventually(is_ready, 300)
+    return process, time.perf_counter() - began
+
+
+def stored(folder):
+    """It answers before it stores, so its table is counted."""
+    time.sleep(0.2)
+    with closing(sqlite3.connect(f"file:{folder}/phoenix.db?mode=ro", uri=True)) as database:
+        return database.execute("SELECT count(*) FROM spans").fetchone()[0]
+
+
+def main():
+    bodies, spans, _ = requests(6)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        httpx.Client(base_url="http://127.0.0.1:6006", timeout=120, trust_env=False) as http,
+    ):
+        # As for Transom, the start that is timed is one with the database already made.
+        first, _ = start(folder, http)
+        first.kill()
+        first.wait()
+        process, ready = start(folder, http)
+        try:
+            megabytes, began = idle_megabytes(process.pid), time.perf_counter()
+            for body in bodies:
+                http.post("/v1/traces", content=body, headers=PROTOBUF).raise_for_status()
+            eventually(lambda: stored(folder) == spans, 600)
+            rate = spans / (time.perf_counter() - began)
+        finally:
+            process.kill()
+            process.wait()
+    print(json.dumps({"spans_per_second": rate, "ready": ready, "megabytes": megabytes}))
+
+
+if __name__ == "__main__":
+    main()
