@@ -1,11 +1,12 @@
 """Storing other systems' records, and keeping the events inferred from them true as more arrive."""
 
+from handoffs.formats import otlp
 from handoffs.formats.records import Infer, Inferred, Record
 from handoffs.protocol import retraction
 from handoffs.protocol.admission import admit
 from handoffs.protocol.events import Event, Sender, read_event
+from handoffs.protocol.redaction import alike
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.protocol.values import same
 from handoffs.store import log
 from handoffs.store.books import StoredBooks
 from handoffs.store.records import StoredShelf
@@ -21,7 +22,10 @@ def take_records(
     default_run: str | None,
 ) -> list[bool | Refused]:
     """For each record: True if it was stored, False if it is a duplicate, or why it was refused."""
-    shelf = StoredShelf(books.project_id)
+    if sender.agent and records and records[0].format == otlp.FORMAT:
+        message = f"This token speaks only as {sender.agent}, and a trace speaks for all its agents"
+        return [Refused("wrong_agent", message)] * len(records)
+    shelf = StoredShelf(books.project_id, now)
     shelf.load(record.key for record in records)
     fresh: dict[str, Record] = {}
     outcomes: list[bool | Refused] = []
@@ -29,7 +33,7 @@ def take_records(
         known = fresh.get(record.key) or shelf.get(record.key)
         if known is None:
             fresh[record.key] = record
-        conflict = known is not None and not same(known.body, record.body)
+        conflict = known is not None and not alike(known.body, record.body)
         message = f"The id of {record.key} was already used for a record with other content"
         outcomes.append(Refused("event_id_conflict", message) if conflict else known is None)
     shelf.add(list(fresh.values()), now)

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from handoffs.formats import ahp, mailman
+from handoffs.formats import ahp, mailman, otlp
 from handoffs.formats.records import Infer, Record
 from handoffs.protocol.events import Event, check_limits, read_event
 from handoffs.protocol.refusals import Limits, Refused
 
 Item = Event | Record | Refused
 
-ADAPTERS: dict[str, Infer] = {mailman.FORMAT: mailman.infer}
+ADAPTERS: dict[str, Infer] = {mailman.FORMAT: mailman.infer, otlp.FORMAT: otlp.infer}
 
 
 def read_item(item: Any, limits: Limits) -> Item:

@@ -29,6 +29,12 @@ class Shelf(Protocol):
 
     def grouped(self, group: str) -> Iterable[Record]: ...
 
+    def notes(self, keys: list[str]) -> dict[str, bytes]:
+        """What an adapter kept of its own workings, under those of these keys that exist."""
+
+    def keep(self, notes: dict[str, bytes | None]) -> None:
+        """Write notes, or with None delete them. Up to its first slash, a key is the group that the note goes with."""
+
 
 Inferred = dict[str, list[dict[str, Any]]]
 """Events in their wire form, by basis."""
