@@ -33,6 +33,7 @@ class Relay:
     def __init__(self) -> None:
         self.connected: bool | None = None
         """Whether this process hears its own messages come back. None until it knows."""
+        self.received = 0
         self._id = uuid.uuid4().hex
         self._pending: set[str] = set()
         self._lock = threading.Lock()
@@ -124,7 +125,8 @@ class Relay:
                     logger.warning("Redis is back")
                 self.connected = True
                 wakeups.wake_all()
-            if message["from"] != self._id:
+            if message["from"] != self._id and message["topics"]:
+                self.received += 1
                 wakeups.wake(message["topics"])
 
 

@@ -44,6 +44,7 @@ class _State(Collector):
         yield GaugeMetricFamily("transom_queued_bytes", "Events waiting for their commit", writer.queued_bytes)
         if settings.REDIS_URL:
             yield GaugeMetricFamily("transom_redis_up", "Whether wake-ups get through", bool(relay.connected))
+            yield CounterMetricFamily("transom_wakeups_received", "Wake-ups from other processes", relay.received)
         try:
             stored = list(_from_the_database())
         except DATABASE_AWAY:

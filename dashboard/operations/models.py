@@ -20,6 +20,7 @@ class StagedImport(models.Model):
     ready = models.BooleanField(default=False)
     holder = models.CharField(max_length=32, blank=True)
     held = models.DateTimeField(null=True)
+    share = models.FloatField(default=0)
     outcome = models.TextField(null=True)
 
 
