@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from django.db import connection
 
+from dashboard.notifications.jobs import deliver_notifications
 from dashboard.operations.imports import forget_abandoned
 from dashboard.operations.pulses import worker_is_alive
 from dashboard.operations.retention import apply_retention, forget_sessions
@@ -23,7 +24,12 @@ Job = Callable[[int], bool]
 JOBS: list[tuple[Job, float]] = [(sweep_deadlines, 0.2)]
 """Run by every server, with a pause of so many seconds."""
 
-CHORES: list[tuple[Job, float]] = [(apply_retention, 60), (forget_abandoned, 60), (forget_sessions, 3600)]
+CHORES: list[tuple[Job, float]] = [
+    (deliver_notifications, 1),
+    (apply_retention, 60),
+    (forget_abandoned, 60),
+    (forget_sessions, 3600),
+]
 """Run by the workers. While none is alive, as in the default mode or with Redis down, the servers run them."""
 
 

@@ -23,7 +23,6 @@ app.conf.update(
     task_ignore_result=True,
     task_publish_retry=False,
     worker_enable_remote_control=False,
-    beat_scheduler="celery.beat:Scheduler",
     beat_schedule={
         name: {"task": "transom.job", "args": [name], "schedule": pause, "options": {"expires": pause + 10}}
         for name, (_, pause) in _JOBS.items()
@@ -49,7 +48,7 @@ def work() -> None:
     signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_shutting_down.connect(lambda **_: _stopping.set(), weak=False)
     # Every worker has its own beat, so none is special. A job that is asked for twice finds nothing to do.
-    beat.EmbeddedService(app, thread=True).start()
+    beat.EmbeddedService(app, thread=True, scheduler_cls=beat.Scheduler).start()
     app.Worker(
         pool_cls="threads",
         concurrency=len(_JOBS) + 1,

@@ -9,7 +9,7 @@ from django.dispatch import Signal
 from handoffs import wakeups
 from handoffs.models import PACKET, ClaimRow, EscalationRow, EventRow, PacketRow, PresenceRow, RunRow
 from handoffs.protocol.events import OURS
-from handoffs.store import sql
+from handoffs.store import records, sql
 
 DELETED = f"{OURS}deleted:"
 """Put before the id of a deleted packet that goes on holding its idempotency key. No sender can use such an id."""
@@ -23,6 +23,7 @@ def delete_runs(project_id: int, run_ids: Collection[str]) -> None:
     ours = {"project_id": project_id, "run_id__in": run_ids}
     deleting.send(RunRow, project_id=project_id, run_ids=run_ids)
     _retire_claims(project_id, run_ids)
+    records.forget_runs(project_id, run_ids)
     for table in (EventRow, PacketRow, EscalationRow, PresenceRow, RunRow):
         table.objects.filter(**ours).delete()
     topics = [wakeups.project_topic(project_id), wakeups.inbox_topic(project_id)]

@@ -12,6 +12,7 @@ from dashboard.operations.pulses import worker_is_alive
 from dashboard.relay import relay
 from handoffs import clock
 from handoffs.models import EscalationRow, PacketRow, Project
+from handoffs.notifications.deliveries import undelivered
 from handoffs.protocol.moments import SECOND
 from handoffs.store.writer import DATABASE_AWAY, writer
 
@@ -69,6 +70,7 @@ def _from_the_database() -> Iterator[Metric]:
         waiting.add_metric([name], found["count"])
         oldest.add_metric([name], (now - (found["since"] or now)) / SECOND)
     yield from (waiting, oldest)
+    yield GaugeMetricFamily("transom_undelivered_notifications", "Not yet delivered", undelivered().count())
     if settings.REDIS_URL:
         yield GaugeMetricFamily("transom_worker_up", "Whether any worker is alive", worker_is_alive())
 

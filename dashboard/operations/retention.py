@@ -7,10 +7,11 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.db import transaction
 from django.db.models import QuerySet
 
+from dashboard.postmortems.models import PostMortem
 from handoffs.deletion import delete_runs
 from handoffs.models import Project, RefusalRow, RunRow
 from handoffs.protocol.moments import SECOND
-from handoffs.store import sql
+from handoffs.store import records, sql
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +33,8 @@ def apply_retention(now: int) -> bool:
 
 
 def _expired(project: Project, before: int) -> QuerySet[RunRow]:
-    return RunRow.objects.filter(project=project, updated__lt=before, waiting=0)
+    studied = PostMortem.objects.filter(project=project).values("run_id")
+    return RunRow.objects.filter(project=project, updated__lt=before, waiting=0).exclude(run_id__in=studied)
 
 
 def _delete_batch(project: Project, before: int) -> bool:
@@ -48,10 +50,11 @@ def _delete_batch(project: Project, before: int) -> bool:
             events += row.run.events
         if run_ids:
             delete_runs(project.pk, run_ids)
+        strays = 0 if run_ids else records.forget_strays(project.pk, before, _BATCH_RUNS)
         RefusalRow.objects.filter(project=project, received__lt=before).delete()
     if run_ids:
         logger.info("retention", extra={"fields": {"project": project.name, "runs": len(run_ids), "events": events}})
-    return bool(run_ids)
+    return bool(run_ids or strays)
 
 
 def forget_sessions(now: int) -> bool:

@@ -8,6 +8,7 @@ from django.views.decorators.http import require_http_methods
 from dashboard.access import Viewer, project_page, render_page
 from dashboard.accounts import audit
 from dashboard.links import link
+from dashboard.postmortems.models import PostMortem
 from handoffs.deletion import delete_runs
 from handoffs.models import Role, RunRow
 from handoffs.protocol.runs import Run
@@ -18,18 +19,20 @@ from handoffs.store import sql
 @project_page(Role.ADMIN)
 def delete_run(request: HttpRequest, viewer: Viewer, run_id: str) -> HttpResponse:
     project = viewer.project
+    post_mortems = PostMortem.objects.filter(project=project, run_id=run_id)
     if request.method == "POST":
         with transaction.atomic():
             sql.lock_project(project.pk)
             run = _run(viewer, run_id)
             # An agent that waits on its socket would never hear that its question had gone.
             if not run.waiting:
+                post_mortems.delete()
                 delete_runs(project.pk, [run_id])
                 detail = f"Name: {run.name}\nEvents: {run.events}\nPackets: {run.packets}"
                 audit.note(project, viewer.user.username, "deleted run", run_id, detail)
                 messages.success(request, f"The run {run.name or run_id} was deleted.")
                 return HttpResponseRedirect(link("runs", project.name))
-    context = {"run": _run(viewer, run_id), "section": "runs"}
+    context = {"run": _run(viewer, run_id), "has_post_mortem": post_mortems.exists(), "section": "runs"}
     return render_page(request, viewer, "operations/delete_run.html", context, 409 if request.method == "POST" else 200)
 
 
