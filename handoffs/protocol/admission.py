@@ -60,8 +60,8 @@ def _check_sender(books: Books, event: Event, sender: Sender, packet: Packet | N
     on_escalation = event.type in ("escalation.raised", "escalation.withdrawn")
     if on_escalation and details["escalationId"].startswith(OURS):
         raise Refused("reserved_event", f"{details['escalationId']} is Transom's: to withdraw it, cancel its packet")
-    for field in ("eventId", "packetId", "runId"):
-        if event.content.get(field, "").startswith(OURS):
+    for field, value in (("eventId", event.id), ("packetId", event.packet_id), ("runId", event.named_run)):
+        if value and value.startswith(OURS):
             raise Refused("invalid_event", f'{event.type}: {field} must not start with "{OURS}"')
     if sender.agent is None:
         return

@@ -150,6 +150,8 @@ class Books:
         if self._unsettled.pop(packet.id, None):
             run = self.changed_run(packet.run_id)
             fold = Fold(packet, deadlines.is_closed(packet, run.finish))
+            if run.finish and fold.state.closed:
+                fold.state.revived = (fold.state.acknowledged_at or run.finish.at) > run.finish.at
             fold.state.findings = find(fold)
             if running := deadlines.running_deadline(packet, fold.state):
                 fold.state.due = running[1]

@@ -64,14 +64,16 @@ class Contract(Struct, frozen=True):
 
 
 def read_contract(name: Any, version: Any, body: Any) -> Contract:
+    written = {"name": name, "version": version}
     try:
         name = read_name(name)
     except ValueError as error:
         raise Refused("invalid_contract", f"A contract's name {error}") from None
     if "@" in name:
         raise Refused("invalid_contract", 'A contract\'s name cannot hold "@", which introduces its version')
-    if type(version) is not int or not 0 <= version <= MAX_VERSION:
-        raise Refused("invalid_contract", f"Contract {name}: version must be a whole number, not {brief(version, 40)}")
+    digits = brief(version, 40).removesuffix(".0")
+    if not digits.isdecimal() or (version := int(digits)) > MAX_VERSION:
+        raise Refused("invalid_contract", f"Contract {name}: version must be a whole number, not {digits}")
     subject = f"Contract {name}@{version}"
     try:
         body = _BODY.validate_python(body)
@@ -83,7 +85,7 @@ def read_contract(name: Any, version: Any, body: Any) -> Contract:
     except UnusableSchema as error:
         raise Refused("invalid_contract", f"{subject}: {error}") from None
     # A contract may be sent back as the API shows it.
-    body = {key: value for key, value in body.items() if (key, value) not in (("name", name), ("version", version))}
+    body = {key: value for key, value in body.items() if (key, value) not in written.items()}
     _refuse_unknown(body, ContractBody, subject, "")
     _refuse_unknown(body.get("route", {}), Route, subject, "route.")
     if "require" in body:

@@ -208,7 +208,7 @@ def _raise(books: Books, escalation: Escalation, event: Event) -> None:
     escalation.asker = event.actor or (books.state(packet).target if packet else None)
     escalation.question = brief(details.get("question", ""), 500)
     escalation.allow = [each for each in DECISIONS if each in details.get("allow", DECISIONS)]
-    if details.get("expiresInMs"):
+    if "expiresInMs" in details:
         escalation.expires = event.received + int(details["expiresInMs"] * moments.MILLISECOND)
     if "restoredAt" in event.stamps:
         escalation.not_before = moments.parse(event.stamps["restoredAt"]) + RESTORE_GRACE

@@ -1,35 +1,49 @@
 """The links between the packets of a run, without those that the protocol ignores."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 
 from handoffs.protocol.packets import Packet
 
 
 class Links:
+    """What only a broken run needs is worked out on first use."""
+
     def __init__(self, packets: Mapping[str, Packet]) -> None:
-        terms = {packet_id: packet.terms for packet_id, packet in packets.items() if packet.terms}
+        self._packets = packets
+        terms = self._terms = {packet_id: packet.terms for packet_id, packet in packets.items() if packet.terms}
         self.parent = _without_cycles({key: each.parent_id for key, each in terms.items() if each.parent_id in packets})
         self.retry_of = _without_cycles({key: each.retry_of for key, each in terms.items() if each.retry_of in packets})
         self.children = inverse({child: [parent] for child, parent in self.parent.items()})
         self.retries = inverse({retry: [original] for retry, original in self.retry_of.items()})
-        self._family, self._attempts = _Spans(self.parent, self.children), _Spans(self.retry_of, self.retries)
 
-        consumes = {
+    @cached_property
+    def consumes(self) -> dict[str, list[str]]:
+        packets = self._packets
+        stated = {
             key: [used for used in dict.fromkeys(each.consumes) if used in packets and not self.descends(key, used)]
-            for key, each in terms.items()
+            for key, each in self._terms.items()
             if each.consumes
         }
         # A parent stands on its children as a consumer does on what it consumes, so a circle may run through both.
-        component = _components(
-            packets, {key: [*consumes.get(key, ()), *self.children.get(key, ())] for key in packets}
-        )
-        self.consumes = {
-            key: [each for each in used if component[each] != component[key]] for key, used in consumes.items()
-        }
-        needs = {key: [*self.consumes.get(key, ()), *self.children.get(key, ())] for key in packets}
-        circular = len(set(component.values())) < len(component)
-        self.upstream_first = list(_components(packets, needs) if circular else component)
+        component = _components(stated, self._stands_on(stated))
+        return {key: [each for each in used if component[each] != component[key]] for key, used in stated.items()}
+
+    @cached_property
+    def upstream_first(self) -> list[str]:
         """Every packet, after its children and all that it consumes."""
+        return list(_components(self._packets, self._stands_on(self.consumes)))
+
+    def _stands_on(self, consumes: dict[str, list[str]]) -> dict[str, list[str]]:
+        return consumes | {key: [*consumes.get(key, ()), *children] for key, children in self.children.items()}
+
+    @cached_property
+    def _family(self) -> "_Spans":
+        return _Spans(self.parent, self.children)
+
+    @cached_property
+    def _attempts(self) -> "_Spans":
+        return _Spans(self.retry_of, self.retries)
 
     def descends(self, packet_id: str, ancestor: str) -> bool:
         return self._family.within(packet_id, ancestor)

@@ -164,6 +164,8 @@ class State(Struct, omit_defaults=True):
     """Its side effects happened, even if a violation or a timeout then changed its status."""
     closed: bool = False
     """Its run finished."""
+    revived: bool = False
+    """It was taken up only after that."""
     due: int | None = None
     findings: list[Finding] = []
 
@@ -233,6 +235,6 @@ class Packet(Struct, omit_defaults=True):
         terms, state = self.terms, self.state
         if terms is None:
             return set()
-        live = state.status not in FINAL and state.delivery != "unacknowledged" and not state.closed
+        live = state.status not in FINAL and state.delivery != "unacknowledged" and (state.revived or not state.closed)
         keeps_key = live or (state.completed and not self.compensated)
         return {*(terms.owns if live else ()), *([terms.key] if terms.key and keeps_key else ())}

@@ -17,8 +17,9 @@ def bare_sqlite(batches):
     """The floor: parse, and durably append to a table with a unique id and two indexes."""
     with tempfile.TemporaryDirectory() as folder, closing(sqlite3.connect(f"{folder}/bare.db")) as database:
         database.executescript(
-            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE log (id TEXT UNIQUE, run TEXT, packet TEXT, "
-            "body TEXT); CREATE INDEX of_run ON log (run); CREATE INDEX of_packet ON log (packet);"
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
+            "CREATE TABLE log (id TEXT UNIQUE, run TEXT, packet TEXT, body TEXT); "
+            "CREATE INDEX of_run ON log (run); CREATE INDEX of_packet ON log (packet);"
         )
         began = time.perf_counter()
         for body in batches:

@@ -41,9 +41,10 @@ def test_a_lost_packet_and_its_retry_never_both_get_an_owner(agents, clock, clai
     assert (agents.packet(retry)["owner"], agents.findings(retry)) == ("coder", set())
 
 
-def test_a_late_acknowledgement_takes_back_a_key_that_nobody_took(agents, clock):
+@pytest.mark.parametrize("run_finished", [False, True])
+def test_a_late_acknowledgement_takes_back_a_key_that_nobody_took(agents, clock, run_finished):
     late = agents.hand_off(idempotencyKey="pay-1")
-    clock.advance(61)
+    agents.send("run.finished") if run_finished else clock.advance(61)
 
     agents.acknowledge(late)
 
