@@ -1,34 +1,42 @@
 """Importing a file."""
 
-from typing import IO, cast
-
 from django.http import HttpRequest, HttpResponse
 from ninja import Router
+from pydantic import BaseModel, Field
 
 from dashboard.api import replies
 from dashboard.api.auth import caller
 from dashboard.api.errors import reply
-from dashboard.api.requests import documented_body
-from handoffs.imports import import_file
+from dashboard.api.requests import Id, documented_body
+from dashboard.uploads import Upload
 from handoffs.models import Role
 from handoffs.tokens import sender_of
 
 router = Router(tags=["Imports"])
 
 
-class ImportReceipt(replies.Receipt):
-    runIds: list[str]
+class RefusedLine(replies.RefusedItem):
+    line: int | None = Field(description="Null in a file that has no lines")
+
+
+class ImportReceipt(BaseModel):
+    accepted: int
+    duplicates: int
+    refused: list[RefusedLine] = Field(description="The first 10,000")
+    unlisted: int = Field(description="How many more were refused")
+    runIds: list[str] = Field(description="The runs that hold what is in the file")
+    format: str
 
 
 @router.post(
     "/imports",
-    response={**replies.errors(400, 403, 413), 200: ImportReceipt, 422: ImportReceipt | replies.Error},
+    response={**replies.errors(400, 403, 409, 413), 200: ImportReceipt, 422: ImportReceipt | replies.Error},
     openapi_extra=documented_body({"type": "string", "format": "binary"}, "application/octet-stream"),
 )
-def import_upload(request: HttpRequest, filename: str = "upload") -> HttpResponse:
-    """The body is a file in any format that Transom reads."""
+def import_upload(request: HttpRequest, filename: str = "upload", runId: Id | None = None) -> HttpResponse:
+    """The body is a file in any format that Transom reads, gzipped or not. The receipt comes once all is stored."""
     token = caller(request, Role.AGENT)
-    receipt = import_file(
-        token.project_id, filename, cast(IO[bytes], request), sender_of(token), token.role == Role.ADMIN
+    imported = Upload(request, filename).import_into(
+        token.project_id, sender_of(token), token.role == Role.ADMIN, runId
     )
-    return reply({**receipt.view(), "runIds": list(receipt.run_ids)}, 422 if receipt.all_refused else 200)
+    return reply(imported.view(), 422 if imported.all_refused else 200)

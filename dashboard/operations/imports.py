@@ -6,14 +6,15 @@ from the top, which is safe because a file that is imported twice stores nothing
 
 import contextlib
 import logging
-import shutil
 import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from datetime import timedelta
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 
 import msgspec
 from django.db import connection
@@ -22,8 +23,7 @@ from django.db.models.functions import Now
 
 from dashboard.operations.models import StagedChunk, StagedImport
 from dashboard.operations.pulses import worker_is_alive
-from handoffs.imports import import_file
-from handoffs.ingest import Receipt
+from handoffs.imports import Imported, import_file
 from handoffs.protocol.events import Sender
 from handoffs.protocol.refusals import MIB, Refused
 from handoffs.protocol.values import DECODER, clean, dump
@@ -31,7 +31,9 @@ from handoffs.store.writer import DATABASE_AWAY, Unavailable, database_away, rel
 
 logger = logging.getLogger(__name__)
 
-LARGE = 8 * MIB
+Progress = Callable[[float], object]
+
+_LARGE = 8 * MIB
 _CHUNK = MIB
 _LEASE = timedelta(seconds=15)
 _RENEWAL_SECONDS = 3
@@ -39,28 +41,31 @@ _POLL_SECONDS = 0.25
 _ABANDONED = timedelta(minutes=5)
 
 
-def run_import(project_id: int, name: str, file: IO[bytes], sender: Sender, is_admin: bool) -> Receipt:
+def run_import(
+    project_id: int,
+    path: Path,
+    name: str,
+    sender: Sender,
+    *,
+    is_admin: bool = False,
+    run_id: str | None = None,
+    progress: Progress | None = None,
+) -> Imported:
     """`import_file`, on a worker if the file is large and one is alive."""
-    if not worker_is_alive():
-        return import_file(project_id, name, file, sender, is_admin)
-    with tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(file, copy)
-        size = copy.tell()
-        copy.seek(0)
-        if size < LARGE:
-            return import_file(project_id, name, copy, sender, is_admin)
-        arguments = [project_id, clean(name), msgspec.to_builtins(sender), is_admin]
-        staged = StagedImport.objects.create(arguments=arguments, awaited=Now())
-        ours = StagedImport.objects.filter(pk=staged.pk)
-        try:
-            with _renewing(ours, "awaited"):
-                while data := copy.read(_CHUNK):
-                    StagedChunk.objects.create(staged=staged, data=data)
-                ours.update(ready=True)
-                return _receipt(_await(ours))
-        finally:
-            with contextlib.suppress(*DATABASE_AWAY):
-                ours.delete()
+    if path.stat().st_size < _LARGE or not worker_is_alive():
+        return import_file(project_id, path, name, sender, is_admin=is_admin, run_id=run_id, progress=progress)
+    arguments = [project_id, clean(name), msgspec.to_builtins(sender), is_admin, run_id]
+    staged = StagedImport.objects.create(arguments=arguments, awaited=Now())
+    ours = StagedImport.objects.filter(pk=staged.pk)
+    try:
+        with _renewing(ours, "awaited"), path.open("rb") as file:
+            while data := file.read(_CHUNK):
+                StagedChunk.objects.create(staged=staged, data=data)
+            ours.update(ready=True)
+            return _imported(_await(ours, progress or (lambda share: None)))
+    finally:
+        with contextlib.suppress(*DATABASE_AWAY):
+            ours.delete()
 
 
 def run_staged(now: int) -> bool:
@@ -75,12 +80,15 @@ def forget_abandoned(now: int) -> bool:
     return bool(abandoned)
 
 
-def _await(ours: QuerySet[StagedImport]) -> str:
-    while (outcome := ours.values_list("outcome", flat=True).get()) is None:
+def _await(ours: QuerySet[StagedImport], progress: Progress) -> str:
+    while True:
+        share, outcome = ours.values_list("share", "outcome").get()
+        progress(share)
+        if outcome is not None:
+            return outcome
         if worker_is_alive() or not _run_one(ours):
             release_connection()
             time.sleep(_POLL_SECONDS)
-    return outcome
 
 
 def _run_one(candidates: QuerySet[StagedImport]) -> bool:
@@ -90,18 +98,19 @@ def _run_one(candidates: QuerySet[StagedImport]) -> bool:
         return False
     ours = StagedImport.objects.filter(pk=staged.pk, holder=holder)
     with _renewing(ours, "held"):
-        ours.update(outcome=dump(_outcome(staged)))
+        ours.update(outcome=dump(_outcome(staged, lambda share: ours.update(share=share))))
     return True
 
 
-def _outcome(staged: StagedImport) -> dict[str, Any]:
-    project_id, name, sender, is_admin = staged.arguments
+def _outcome(staged: StagedImport, progress: Progress) -> dict[str, Any]:
+    project_id, name, sender, is_admin, run_id = staged.arguments
     try:
-        with tempfile.TemporaryFile() as file:
+        with tempfile.NamedTemporaryFile() as file:
             for chunk_id in staged.chunks.order_by("pk").values_list("pk", flat=True):
                 file.write(StagedChunk.objects.get(pk=chunk_id).data)
-            file.seek(0)
-            receipt = import_file(project_id, name, file, msgspec.convert(sender, Sender), is_admin)
+            file.flush()
+            source = (Path(file.name), name, msgspec.convert(sender, Sender))
+            imported = import_file(project_id, *source, is_admin=is_admin, run_id=run_id, progress=progress)
     except Refused as refusal:
         return {"refused": [refusal.code, refusal.message]}
     except (*DATABASE_AWAY, Unavailable):
@@ -109,14 +118,14 @@ def _outcome(staged: StagedImport) -> dict[str, Any]:
     except Exception:
         logger.exception("An import failed")
         return {}
-    logger.info("import", extra={"fields": {"accepted": receipt.accepted, "duplicates": receipt.duplicates}})
-    return {"receipt": msgspec.to_builtins(receipt)}
+    logger.info("import", extra={"fields": {"accepted": imported.accepted, "duplicates": imported.duplicates}})
+    return {"imported": asdict(imported)}
 
 
-def _receipt(text: str) -> Receipt:
+def _imported(text: str) -> Imported:
     match DECODER.decode(text):
-        case {"receipt": receipt}:
-            return msgspec.convert(receipt, Receipt)
+        case {"imported": fields}:
+            return Imported(**fields)
         case {"refused": [code, message]}:
             raise Refused(code, message)
         case {"unavailable": True}:

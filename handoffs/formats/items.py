@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from handoffs.formats import ahp, mailman, otlp
+from handoffs.formats import ahp, mailman, orca, otlp
 from handoffs.formats.records import Infer, Record
 from handoffs.protocol.events import Event, check_limits, read_event
 from handoffs.protocol.refusals import Limits, Refused
 
 Item = Event | Record | Refused
 
-ADAPTERS: dict[str, Infer] = {mailman.FORMAT: mailman.infer, otlp.FORMAT: otlp.infer}
+ADAPTERS: dict[str, Infer] = {mailman.FORMAT: mailman.infer, orca.FORMAT: orca.infer, otlp.FORMAT: otlp.infer}
 
 
 def read_item(item: Any, limits: Limits) -> Item:
@@ -19,6 +19,9 @@ def read_item(item: Any, limits: Limits) -> Item:
         if isinstance(item, dict) and mailman.recognises(item):
             check_limits(item, limits)
             return mailman.read(item)
+        if isinstance(item, dict) and orca.recognises(item):
+            check_limits(item, limits)
+            return orca.read(item)
         if isinstance(item, dict) and ahp.recognises(item):
             return ahp.read(item, limits)
         return read_event(item, limits)

@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from dashboard.pages.imports import views
+
+urlpatterns = [path("import/", views.import_page, name="import")]

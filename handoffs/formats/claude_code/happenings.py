@@ -1,0 +1,132 @@
+"""What can happen in a session, whether a transcript or a hook tells of it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from handoffs.formats.loose import LONGEST_TEXT, fields, name, objects
+from handoffs.protocol.values import Json, brief, fingerprint
+
+FORMAT = "claude-code"
+LEAD, USER = "lead", "user"
+SPAWNS = ("Agent", "Task")
+SEND = "SendMessage"
+
+_STATUSES = {"failed": "failed", "error": "failed", **dict.fromkeys(("killed", "stopped", "cancelled"), "cancelled")}
+_NOT_TYPED = ("<command-name>", "<local-command", "<bash-", "<system-reminder>", "Caveat: ")
+_TEAMMATE = re.compile(r'<teammate-message\s+teammate_id="([^"<>]{1,200})"[^<>]{0,2000}>')
+
+
+class Prompted(NamedTuple):
+    text: str
+
+
+class Said(NamedTuple):
+    text: str
+    ending: str | None
+    """The status that the speaker's work ends with, if this is its last word."""
+
+
+class Called(NamedTuple):
+    id: str
+    tool: str
+    input: Json
+
+
+class Returned(NamedTuple):
+    id: str
+    tool: str | None
+    response: Json
+    text: str
+    failure: str | None
+    """`failed`, or `cancelled` if a person stopped it."""
+
+
+class Notified(NamedTuple):
+    """Background work ended, which may have been an agent's."""
+
+    task: str | None
+    call: str | None
+    status: str
+    text: str
+    queued: bool = False
+    """It is only in the queue, and will be seen again when it is delivered."""
+
+
+class Heard(NamedTuple):
+    """A teammate's message reached the agent whose record this is."""
+
+    teammate: str
+
+
+class Started(NamedTuple):
+    """The agent is at work, and there is no more to tell."""
+
+
+class Asked(NamedTuple):
+    tool: str
+    input: Any
+    expires_ms: int
+
+
+class Interrupted(NamedTuple):
+    session_ended: bool = False
+
+
+Happening = Prompted | Said | Called | Returned | Notified | Heard | Started | Asked | Interrupted
+
+
+def group_of(run: str) -> str:
+    return f"{FORMAT}-{fingerprint(run)[:16]}"
+
+
+def link_of(group: str, agent_id: str) -> str:
+    return f"{group}/agent/{agent_id}"
+
+
+def status_of(word: Any) -> str:
+    return _STATUSES.get(str(word).lower(), "completed")
+
+
+def prose(content: Any) -> str:
+    """The text of a message or of a result, which is a string or a list of blocks."""
+    texts = [content] if isinstance(content, str) else [block.get("text") for block in objects(content)]
+    return brief("\n".join(each for each in texts if isinstance(each, str)), LONGEST_TEXT)
+
+
+def returned(call: Any, tool: Any, response: Any, content: Any, failed: bool, interrupted: bool) -> Returned:
+    said = prose(fields(response).get("content")) or prose(content)
+    stopped = interrupted or said.startswith(("The user doesn't want to", "[Request interrupted"))
+    failure = ("cancelled" if stopped else "failed") if failed else None
+    return Returned(name(call) or "", name(tool), fields(response), said, failure)
+
+
+def addressed(said: str) -> Iterator[Happening]:
+    """What arrives in the user's voice. Much of it was never typed by a person."""
+    start = said.lstrip()
+    if start.startswith("[Request interrupted"):
+        yield Interrupted()
+    elif "<task-notification>" in start[:1000] and start.startswith(("<", "[")):
+        yield from notifications(said)
+    elif teammates := _TEAMMATE.findall(said):
+        yield from (Heard(teammate) for teammate in dict.fromkeys(teammates))
+        yield Started()
+    elif start.startswith("<command-message>"):
+        yield Prompted(" ".join(filter(None, (_tag(said, "command-name"), _tag(said, "command-args")))) or start)
+    elif start and not start.startswith(_NOT_TYPED):
+        yield Prompted(said)
+
+
+def notifications(said: str, queued: bool = False) -> Iterator[Notified]:
+    for notice in said.split("<task-notification>")[1:]:
+        head, status = notice.partition("<result>")[0], _tag(notice, "status")
+        result = _tag(notice, "result") or _tag(notice, "summary") or ""
+        if status not in ("running", "pending"):
+            yield Notified(
+                name(_tag(head, "task-id")), name(_tag(head, "tool-use-id")), status_of(status), result, queued
+            )
+
+
+def _tag(said: str, tag: str) -> str | None:
+    _, opened, rest = said.partition(f"<{tag}>")
+    return rest.partition(f"</{tag}>")[0].strip() if opened else None

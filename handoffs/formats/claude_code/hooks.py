@@ -1,0 +1,98 @@
+"""HTTP hooks, and the reply to a request for permission."""
+
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from handoffs.formats.claude_code import happenings
+from handoffs.formats.claude_code.happenings import (
+    FORMAT,
+    SEND,
+    SPAWNS,
+    Asked,
+    Called,
+    Happening,
+    Interrupted,
+    Said,
+    Started,
+    group_of,
+    link_of,
+    prose,
+)
+from handoffs.formats.loose import fields, name, names
+from handoffs.formats.records import Record
+from handoffs.protocol import moments
+from handoffs.protocol.refusals import Refused
+from handoffs.protocol.values import Json, brief
+
+_LONGEST_REASON = 10_000
+"""Claude Code's own limit on what a hook says."""
+
+
+def run_of_hook(hook: Any, run: str | None) -> str:
+    if not isinstance(hook, dict):
+        raise Refused("invalid_event", "A hook's body must be a JSON object")
+    ids = names(hook, "A hook", ("hook_event_name", *([] if run else ["session_id"])), ())
+    return run or str(ids["session_id"])
+
+
+def read_hook(hook: Json, run: str, now: int, expires_ms: int) -> Record:
+    """A hook has no time of its own, and only those about a tool call have an id."""
+    group, kind = group_of(run), name(hook["hook_event_name"])
+    call = name(hook.get("tool_use_id")) if kind in ("PreToolUse", "PostToolUse", "PostToolUseFailure") else None
+    body = hook | {"hook_event_name": kind, "timestamp": moments.iso(now)}
+    if kind == "PermissionRequest":
+        body["expiresInMs"] = expires_ms
+    agent = name(hook.get("agent_id"))
+    key = f"{group}:{kind}:{call}" if call else f"{group}:{uuid.uuid4().hex}"
+    return Record(FORMAT, key, body, agent and link_of(group, agent), group)
+
+
+def is_hook(record: Record) -> bool:
+    return "hook_event_name" in record.body and "type" not in record.body
+
+
+def escalation_id(record: Record) -> str:
+    return f"permission-{record.key.rpartition(':')[2]}"
+
+
+def happened(hook: Json) -> Iterator[Happening]:
+    kind, tool, asked = hook["hook_event_name"], name(hook.get("tool_name")), hook.get("tool_input")
+    call = name(hook.get("tool_use_id"))
+    if kind == "UserPromptSubmit":
+        yield from happenings.addressed(prose(hook.get("prompt")))
+        yield Started()
+    elif kind == "PreToolUse" and call and tool:
+        yield Called(call, tool, fields(asked))
+    elif kind in ("PostToolUse", "PostToolUseFailure") and call:
+        if tool in (*SPAWNS, SEND) and asked:
+            # It repeats the call, which makes up for a PreToolUse that was not sent.
+            yield Called(call, tool or "", fields(asked))
+        response, failed = hook.get("tool_response"), kind == "PostToolUseFailure"
+        said = hook.get("error") if failed else response
+        yield happenings.returned(call, tool, response, said, failed, hook.get("is_interrupt") is True)
+    elif kind == "PermissionRequest":
+        yield Asked(tool or "a tool", asked, hook["expiresInMs"])
+    elif kind in ("Stop", "SubagentStop", "StopFailure"):
+        said = prose(hook.get("last_assistant_message")) or prose(hook.get("error"))
+        yield Said(said, "failed" if kind == "StopFailure" else "completed")
+    elif kind == "SubagentStart":
+        yield Started()
+    elif kind == "TeammateIdle" and (teammate := name(hook.get("teammate_name"))):
+        yield happenings.Heard(teammate)
+    elif kind == "SessionEnd":
+        yield Interrupted(session_ended=True)
+
+
+def answer(escalation: Json) -> Json:
+    """The reply for a settled escalation's view. It is empty, which is no opinion, unless a person decided."""
+    decided = escalation["decision"]
+    if decided is None:
+        return {}
+    if decided["decision"] == "approve":
+        decision: Json = {"behavior": "allow"}
+    elif decided["decision"] == "edit":
+        decision = {"behavior": "allow", "updatedInput": decided["proposal"]}
+    else:
+        decision = {"behavior": "deny", "message": brief(decided["note"], _LONGEST_REASON)}
+    return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}

@@ -1,0 +1,266 @@
+"""From a session's records to its events. The lead's are read in order, and a subagent's may come at any time."""
+
+import re
+from collections.abc import Mapping
+
+from handoffs.formats.claude_code import happenings as h
+from handoffs.formats.claude_code import hooks, lines
+from handoffs.formats.claude_code.crew import Crew
+from handoffs.formats.claude_code.happenings import FORMAT, LEAD, SEND, SPAWNS, USER, link_of
+from handoffs.formats.claude_code.jobs import Job, Mark
+from handoffs.formats.loose import event, moment, name, text, told
+from handoffs.formats.otlp.notebook import Notebook
+from handoffs.formats.records import Inferred, Record, Shelf
+from handoffs.protocol import moments
+from handoffs.protocol.values import Json, brief, fingerprint
+
+_AGENT_ID = re.compile(r"^agent_?[iI]d: (\S{1,200})", re.MULTILINE)
+_GISTS = ("command", "file_path", "url", "pattern", "query", "description")
+_SKEW = 5 * moments.SECOND
+_KEPT = 200
+
+
+def infer(runs: Mapping[str, str], now: int, fresh: list[Record], shelf: Shelf) -> Inferred:
+    """`runs` has the run of each record's group."""
+    notes, groups = Notebook(shelf), dict.fromkeys(record.group or "" for record in fresh)
+    notes.meet(set(groups))
+    sessions = {group: _Session(Crew(notes, group), group, runs[group], now) for group in groups}
+    for record in fresh:
+        sessions[record.group or ""].take(record)
+    inferred: Inferred = {}
+    for session in sessions.values():
+        inferred |= session.conclude(shelf)
+    notes.save()
+    return inferred
+
+
+class _Session:
+    def __init__(self, crew: Crew, group: str, run: str, now: int) -> None:
+        self.crew, self.state, self.group, self.run, self.now = crew, crew.session, group, run, now
+        self._told: dict[str, tuple[int, list[Json]]] = {}
+
+    def take(self, record: Record, again: bool = False) -> None:
+        state, body = self.state, record.body
+        self.record, self.live, self.events = record, hooks.is_hook(record), list[Json]()
+        self.at = state.last_at = moment(body.get("timestamp")) or state.last_at or self.now
+        if self.live and not again:
+            state.hooked = state.hooked[0] if state.hooked else self.at, self.at
+        elif not self.live and state.hooked and state.hooked[0] - _SKEW <= self.at <= state.hooked[1] + _SKEW:
+            # Its hooks have told of this part of the session already.
+            return
+        if title := lines.title(body):
+            self._name_run(title)
+        happened = list(hooks.happened(body) if self.live else lines.happened(body))
+        if self._identify(happened):
+            for each in happened:
+                if not (again and isinstance(each, h.Asked)):
+                    self._apply(each)
+        self._tell(record.key, Mark(self.at, record.key), *self.events)
+
+    def conclude(self, shelf: Shelf) -> Inferred:
+        last_at, done = self.state.last_at, set[str]()
+        while agent := next((each for each in self.crew.misread if each not in done), None):
+            done.add(agent)
+            for record in sorted(shelf.linked(link_of(self.group, agent)), key=_time):
+                self.take(record, again=True)
+        self.state.last_at = last_at
+        for job in self.crew.changed.values():
+            for stage, mark, said in job.stages():
+                self._tell(f"{self.group}/{job.packet}/{stage}", mark or job.sent, *([said] if mark else ()))
+        return {basis: events for basis, (_, events) in sorted(self._told.items(), key=lambda pair: pair[1][0])}
+
+    def _identify(self, happened: list[h.Happening]) -> bool:
+        """Find whose record this is. False for the helpers that Claude Code runs for itself, which have no type."""
+        self.agent_id, self.actor = self.record.link and self.record.link.partition("/agent/")[2], LEAD
+        self.speaker: str | None = LEAD
+        if not self.agent_id:
+            return True
+        agent, kind = self.crew.agent(self.agent_id), name(self.record.body.get("agent_type"))
+        prompt = next((each.text for each in happened if isinstance(each, h.Prompted)), None)
+        if agent.name is None and not agent.last_at:
+            self.crew.recognise(self.agent_id, kind, prompt)
+        agent.last_at = max(agent.last_at, self.at)
+        # Speaking gives an agent a seat for good, so one that is known only by its id speaks once it has a name.
+        self.speaker = agent.name or kind
+        self.actor = self.speaker or brief(f"agent-{self.agent_id}", 200)
+        is_helper = (self.live and not kind) or self.agent_id.startswith(("acompact", "aprompt_suggestion"))
+        return bool(agent.name) or not is_helper or any(isinstance(each, h.Asked) for each in happened)
+
+    def _apply(self, happening: h.Happening) -> None:
+        match happening:
+            case h.Prompted(said) if not self.agent_id:
+                self._prompted(said)
+            case h.Prompted() | h.Started():
+                self._act()
+            case h.Said(said, ending):
+                self._act(ending, said)
+                if said.strip():
+                    self.events.append(event("message.posted", None, self.speaker, text=said))
+            case h.Called():
+                self._called(happening)
+            case h.Returned():
+                self._returned(happening)
+            case h.Notified():
+                self._notified(happening)
+            case h.Heard(teammate):
+                self.crew.sign(self.crew.addressee(teammate), self._mark("completed"))
+            case h.Asked():
+                self._asked(happening)
+            case h.Interrupted(session_ended):
+                self._abandon_turn("The session ended." if session_ended else "The user interrupted it.")
+                self.events += [event("run.finished", None, None)] if session_ended and self.state.named else []
+
+    def _prompted(self, said: str) -> None:
+        self._abandon_turn("The user went on to another prompt.")
+        self._name_run(f"Claude Code: {brief(' '.join(said[:1000].split()), 120)}", unless_named=True)
+        self.state.unstarted = []
+        job = self._create(f"prompt-{fingerprint(self.record.key)[:12]}", LEAD)
+        job.stopped = self._unanswered()
+        self.state.turn = job.packet
+        self._tell_created(job, USER, objective=brief(said.strip(), 4000), ackTimeoutMs=0)
+        self.events.append(event("message.posted", None, USER, text=said, to=LEAD))
+
+    def _abandon_turn(self, why: str) -> None:
+        if not self.agent_id and (turn := self.crew.job(self.state.turn)) and turn.ended is None:
+            self.crew.change(turn).ended = self._mark("cancelled", why)
+
+    def _unanswered(self) -> Mark | None:
+        """A transcript is often copied in the middle of a turn, which is no fault of the lead's."""
+        return None if self.live else self._mark("cancelled", "The transcript ends before the lead answered.")
+
+    def _act(self, ending: str | None = None, said: str | None = None) -> str | None:
+        """The agent shows life. Returns the packet that it is working on."""
+        self._name_run(self._untitled(), unless_named=True)
+        mark, job = self._mark(ending, said if ending else None), self._job()
+        if job and not job.is_message:
+            self.crew.change(job).heard = job.heard or Mark(mark.at, mark.record)
+            if not self.agent_id:
+                job.ended, job.stopped = mark if ending else None, self._unanswered()
+            elif ending or not job.is_teammate:
+                job.stopped = mark if ending else None
+        self.crew.sign(self.actor, mark)
+        return job.packet if job else None
+
+    def _called(self, call: h.Called) -> None:
+        given, parent = call.input, self._act()
+        if call.tool in SPAWNS:
+            kind = name(given.get("subagent_type")) or "general-purpose"
+            target, objective, payload = name(given.get("name"), kind), given.get("description"), given.get("prompt")
+        elif call.tool == SEND and (address := name(given.get("to"), given.get("recipient"))) not in (None, "*"):
+            kind, target = "", name(self.crew.addressee(address or ""))
+            objective, payload = given.get("summary"), given.get("message", given.get("content"))
+        else:
+            kind, target, objective, payload = "", None, None, None
+        if target is None:
+            self.state.tools = dict(list(self.state.tools.items())[-_KEPT:]) | {call.id: call.tool}
+            summary = text(_gist(given) or given, 500)
+            self.events.append(event("tool.invoked", parent, self.actor, toolName=call.tool, toolInputSummary=summary))
+            return
+        job = self.crew.job(self.crew.packet_id(call.id))
+        if job is None:
+            job = self._create(call.id, target, is_message=not kind)
+            self.crew.expect(job, kind, h.prose(payload)) if kind else self.crew.post(job)
+        if job.sent.record == self.record.key:
+            terms = {"objective": text(objective or payload, 4000), "payload": payload, "parentPacketId": parent}
+            self._tell_created(job, self.actor, ackTimeoutMs=None if self.live else 0, **terms)
+
+    def _returned(self, result: h.Returned) -> None:
+        tool = self.state.tools.pop(result.id, None)
+        job = None if tool else self.crew.job(self.crew.packet_id(result.id))
+        if job is None:
+            outcome = {"toolStatus": "error" if result.failure else "ok", "toolOutputSummary": text(result.text, 500)}
+            packet = self._act()
+            self.events.append(event("tool.returned", packet, self.actor, toolName=tool or result.tool, **outcome))
+        elif not job.is_message:
+            self._task_returned(self.crew.change(job), result)
+        elif result.failure or result.response.get("success") is False:
+            self.crew.change(job).undeliverable = True
+            reason = result.response.get("message") or result.response.get("error") or result.text
+            job.heard, job.ended = None, self._mark("failed", text(reason))
+
+    def _task_returned(self, job: Job, result: h.Returned) -> None:
+        response, named = result.response, _AGENT_ID.search(result.text[-2000:])
+        self.crew.started(job)
+        if agent_id := name(response.get("agentId"), response.get("agent_id"), named and named[1]):
+            self.crew.confirm(agent_id, job)
+        status = response.get("status") or (result.text.startswith("Async agent launched") and "async_launched")
+        if not result.failure and status in ("async_launched", "remote_launched", "teammate_spawned"):
+            job.launched = self._mark()
+            if status == "teammate_spawned" and not job.is_teammate:
+                job.is_teammate = True
+                self.crew.post(job)
+            return
+        tokens = response.get("totalTokens")
+        counted = tokens if type(tokens) is int and 0 < tokens < 2**53 else None
+        job.ended = Mark(self.at, self.record.key, result.failure or h.status_of(status), result.text, counted)
+        if not result.failure:
+            # The result says how long the agent ran, and so when it took the work up.
+            took = response.get("totalDurationMs")
+            if isinstance(took, int | float) and 0 <= took * moments.MILLISECOND <= self.at - job.sent.at + _SKEW:
+                job.launched = Mark(max(job.sent.at, self.at - int(took * moments.MILLISECOND)), self.record.key)
+            self.crew.sign(job.target, self._mark(job.ended.status, result.text))
+
+    def _notified(self, notice: h.Notified) -> None:
+        identity, queued = fingerprint(notice[:4]), self.state.queued
+        if identity in queued and not notice.queued:
+            queued.remove(identity)
+            return
+        if notice.queued:
+            self.state.queued = [*queued[-_KEPT:], identity]
+        agent = self.crew.known(notice.task)
+        job = self.crew.job(notice.call and self.crew.packet_id(notice.call))
+        if job := job or self.crew.job(agent.jobs[-1][1] if agent and agent.jobs else None):
+            mark = self._mark(notice.status, notice.text)
+            # An agent that a message woke again reports under the same ids, and that is the message's result.
+            if job.ended is None:
+                self.crew.change(job).ended = mark
+            self.crew.sign(job.target, mark)
+
+    def _asked(self, asked: h.Asked) -> None:
+        gist = _gist(asked.input) if isinstance(asked.input, dict) else None
+        question = f"May {self.actor} use {asked.tool}?" + (f" {brief(gist, 300)}" if gist else "")
+        details = {
+            "escalationId": hooks.escalation_id(self.record),
+            "question": question,
+            "proposal": asked.input,
+            "proposalSchema": {"type": "object"},
+            "expiresInMs": asked.expires_ms,
+        }
+        self.events.append(event("escalation.raised", self._act(), self.actor, **details))
+
+    def _job(self) -> Job | None:
+        return self.crew.working_on(self.agent_id or None, self.actor, self.at)
+
+    def _create(self, call: str, target: str, is_message: bool = False) -> Job:
+        return self.crew.change(Job(self.crew.packet_id(call), target, self._mark(), is_message))
+
+    def _tell_created(self, job: Job, source: str, **terms: object) -> None:
+        created = event("packet.created", job.packet, source, source=source, target=job.target, **terms)
+        self._tell(f"{self.group}/{job.packet}/created", job.sent, created)
+
+    def _untitled(self) -> str:
+        folder = re.split(r"[/\\]", (text(self.record.body.get("cwd")) or "").rstrip("/\\"))[-1]
+        return f"Claude Code in {folder}" if folder else "Claude Code"
+
+    def _name_run(self, title: str, unless_named: bool = False) -> None:
+        if not (unless_named and self.state.named):
+            self.state.named = True
+            started = event("run.started", None, None, name=title, tags=[FORMAT])
+            self._tell(f"{self.group}/{'started' if unless_named else 'titled'}", self._mark(), started)
+
+    def _mark(self, status: str | None = None, said: str | None = None) -> Mark:
+        return Mark(self.at, self.record.key, status, said)
+
+    def _tell(self, basis: str, mark: Mark, *events: Json) -> None:
+        self._told[basis] = (
+            mark.at,
+            told(basis, mark.record, list(events), runId=self.run, timestamp=moments.iso(mark.at)),
+        )
+
+
+def _gist(given: Json) -> str | None:
+    return next((given[key] for key in _GISTS if isinstance(given.get(key), str)), None)
+
+
+def _time(record: Record) -> tuple[int, str]:
+    return moment(record.body.get("timestamp")) or 0, record.key

@@ -1,0 +1,52 @@
+"""Claude Code's hooks, as they come."""
+
+from typing import Any
+
+from handoffs import clock, ingest
+from handoffs.formats import claude_code
+from handoffs.inference import take_records
+from handoffs.protocol.events import Sender, check_limits
+from handoffs.protocol.refusals import Refused
+from handoffs.refusals import note_refusals
+from handoffs.store.books import StoredBooks
+from handoffs.store.writer import write
+
+
+def take_hook(project_id: int, hook: Any, sender: Sender, run_id: str | None, expires_ms: int) -> str | None:
+    """Returns the id of the escalation that it raised, if it asks for permission. Raises Refused."""
+    run, limits = claude_code.run_of_hook(hook, run_id), ingest.limits()
+    check_limits(hook, limits)
+    if sender.agent:
+        raise Refused("wrong_agent", f"This token speaks only as {sender.agent}, and hooks speak for a whole session")
+
+    def work(books: StoredBooks) -> str | None:
+        now = clock.now()
+        record = claude_code.read_hook(books.redaction.of_record(hook), run, now, expires_ms)
+        (outcome,) = take_records(
+            books,
+            [record],
+            lambda fresh, shelf: claude_code.infer({record.group or "": run}, now, fresh, shelf),
+            sender,
+            now,
+            limits,
+            None,
+        )
+        # A hook that fires twice for one tool call differs only in when it came.
+        if isinstance(outcome, Refused) and outcome.code != "event_id_conflict":
+            note_refusals(project_id, [{"index": 0, "code": outcome.code, "message": outcome.message}], [], sender, now)
+            raise outcome
+        return claude_code.escalation_id(record) if record.body["hook_event_name"] == "PermissionRequest" else None
+
+    return write(project_id, work, [])
+
+
+def withdraw(project_id: int, escalation_id: str, sender: Sender) -> None:
+    """Take back a request for permission, unless it was settled in the meantime."""
+
+    def work(books: StoredBooks) -> None:
+        if (escalation := books.escalation(escalation_id)) and escalation.state == "open":
+            withdrawal = {"event": "escalation.withdrawn", "details": {"escalationId": escalation_id}}
+            where = {"runId": escalation.run_id, "packetId": escalation.packet_id, "actor": escalation.asker}
+            ingest.take(books, ingest.read_items([withdrawal | where]), sender, clock.now())
+
+    write(project_id, work)

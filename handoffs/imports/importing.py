@@ -1,0 +1,178 @@
+"""A file goes in a batch at a time, each in a transaction of its own, so live senders get their turns in between."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from msgspec import structs
+
+from handoffs import clock, exports, ingest
+from handoffs.formats import files, recordings
+from handoffs.formats.documents import Entry
+from handoffs.formats.items import Item
+from handoffs.formats.records import Record
+from handoffs.imports import runs
+from handoffs.inference import take_records
+from handoffs.ingest import Receipt
+from handoffs.models import RecordRow
+from handoffs.protocol.events import Event, Sender
+from handoffs.protocol.refusals import MIB, Refused
+from handoffs.protocol.values import DECODER, Json
+from handoffs.refusals import note_refusals
+from handoffs.store import sql
+from handoffs.store.books import StoredBooks
+from handoffs.store.writer import write
+
+_BATCH_ITEMS = 500
+_BATCH_BYTES = 2 * MIB
+_MOST_LISTED = 10_000
+
+Batch = list[tuple[Entry, Item]]
+
+
+@dataclass
+class Imported:
+    format: str
+    accepted: int = 0
+    duplicates: int = 0
+    refused: list[Json] = field(default_factory=list)
+    """Each has `index`, `code`, `message`, and `line` if the file has lines."""
+    unlisted: int = 0
+    """How many more were refused than are listed."""
+    run_ids: list[str] = field(default_factory=list)
+
+    @property
+    def all_refused(self) -> bool:
+        return bool(self.refused) and not self.accepted and not self.duplicates
+
+    def view(self) -> Json:
+        counts = {"accepted": self.accepted, "duplicates": self.duplicates}
+        return {
+            **counts,
+            "refused": self.refused,
+            "unlisted": self.unlisted,
+            "runIds": self.run_ids,
+            "format": self.format,
+        }
+
+    def add(self, batch: Batch, receipt: Receipt) -> None:
+        offset = self.accepted + self.duplicates + len(self.refused) + self.unlisted
+        self.accepted += receipt.accepted
+        self.duplicates += receipt.duplicates
+        listed = receipt.refused[: _MOST_LISTED - len(self.refused)]
+        self.refused += [
+            each | {"index": offset + each["index"], "line": batch[each["index"]][0].line} for each in listed
+        ]
+        self.unlisted += len(receipt.refused) - len(listed)
+
+
+def import_file(
+    project_id: int,
+    path: Path,
+    name: str,
+    sender: Sender,
+    *,
+    is_admin: bool = False,
+    run_id: str | None = None,
+    progress: Callable[[float], object] | None = None,
+) -> Imported:
+    """Raises Refused if nothing of the file can be used, and Unavailable. Calling it again stores nothing twice.
+
+    `name` is the file's name as its user knows it, `run_id` is the run of whatever names none, and `progress` is told
+    the share that is stored, from 0 to 1. Only an admin's import of an export is trusted with Transom's own events.
+    """
+    with files.opened(path, ingest.limits()) as source:
+        recording = recordings.recognise(source, name, run_id, partial(_stored, project_id))
+        work = _Import(project_id, recording, sender, restores=is_admin and recording.kind == "export")
+        imported = Imported(recording.kind)
+        for batch in _batches(work.items()):
+            imported.add(batch, write(project_id, partial(work.take, batch), []))
+            if progress:
+                progress(source.share)
+    imported.run_ids = runs.conclude(project_id, work.touched, recording, sender)
+    if progress:
+        progress(1)
+    return imported
+
+
+class _Import:
+    def __init__(self, project_id: int, recording: recordings.Recording, sender: Sender, restores: bool) -> None:
+        self.project_id, self.recording, self.sender, self.restores = project_id, recording, sender, restores
+        self.touched: dict[str, None] = {}
+        self._run: str | None = recording.given_run
+
+    def items(self) -> Iterator[tuple[Entry, Item]]:
+        if not self.restores:
+            yield from (pair for pair in self.recording.items() if not exports.is_header(pair[0].value))
+            return
+        for entry in self.recording.source.entries():
+            if exports.is_header(entry.value):
+                write(self.project_id, partial(exports.restore_contracts, header=entry.value, admin=self.sender))
+                continue
+            try:
+                is_read = isinstance(entry.value, Refused)
+                yield entry, entry.value if is_read else exports.read_exported(entry.value, ingest.limits())
+            except Refused as refusal:
+                yield entry, refusal
+
+    def take(self, batch: Batch, books: StoredBooks) -> Receipt:
+        items, now = [item for _, item in batch], clock.now()
+        records = [item for item in items if isinstance(item, Record)]
+        # Other senders share this transaction: what is saved from here on is the file's doing.
+        books.save()
+        saves = len(books.saved)
+        books.prefetch([item for item in items if isinstance(item, Event)])
+        self._run = self._run or runs.continued(books, records) or self.recording.run
+
+        if self.restores or self.recording.adapter(now):
+            receipt = Receipt()
+            for index, outcome in enumerate(self._outcomes(books, items, records, now)):
+                receipt.count(index, outcome)
+            if receipt.refused:
+                note_refusals(self.project_id, receipt.refused, items, self.sender, now)
+        else:
+            receipt = ingest.take(books, items, self.sender, now, self._run)
+
+        books.save()
+        refused = {each["index"] for each in receipt.refused}
+        taken = [item for index, item in enumerate(items) if index not in refused]
+        self.touched |= dict.fromkeys(run for changes in books.saved[saves:] for run in changes.runs)
+        self.touched |= dict.fromkeys(runs.holding(books, taken if receipt.duplicates else [], self.recording))
+        return receipt
+
+    def _outcomes(
+        self, books: StoredBooks, items: list[Item], records: list[Record], now: int
+    ) -> Iterator[bool | Refused]:
+        adapter = self.recording.adapter(now)
+        records = [structs.replace(each, body=books.redaction.of_record(each.body)) for each in records]
+        taken = iter(take_records(books, records, adapter, self.sender, now, ingest.limits(), None) if adapter else ())
+        for item in items:
+            if isinstance(item, Record):
+                # Claude Code writes a line again, a little changed, when it compacts a session.
+                outcome = next(taken)
+                yield False if isinstance(outcome, Refused) and outcome.code == "event_id_conflict" else outcome
+            elif isinstance(item, Event):
+                try:
+                    yield exports.restore_event(books, item, now)
+                except Refused as refusal:
+                    yield refusal
+            else:
+                yield item
+
+
+def _batches(items: Iterable[tuple[Entry, Item]]) -> Iterator[Batch]:
+    batch: Batch = []
+    size = 0
+    for entry, item in items:
+        batch.append((entry._replace(value=None), item))
+        size += entry.size
+        if len(batch) == _BATCH_ITEMS or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _stored(project_id: int, keys: list[str]) -> dict[str, Json]:
+    return {key: DECODER.decode(body) for key, body in sql.select(RecordRow, "key, body", project_id, "key", keys)}

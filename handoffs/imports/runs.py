@@ -1,0 +1,79 @@
+"""The runs that a file is about: finding them, naming the one that it makes, and ending them."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from handoffs import clock, ingest
+from handoffs.formats import mailman, orca, otlp
+from handoffs.formats.items import Item
+from handoffs.formats.loose import event
+from handoffs.formats.recordings import Recording
+from handoffs.formats.records import Inferred, Record
+from handoffs.inference import revise
+from handoffs.protocol import moments
+from handoffs.protocol.events import Event, Sender
+from handoffs.protocol.packets import Packet
+from handoffs.protocol.runs import Run
+from handoffs.protocol.values import Json, fingerprint
+from handoffs.store.books import StoredBooks
+from handoffs.store.records import StoredShelf
+from handoffs.store.writer import write
+
+_AT_ONCE = 200
+_PACKET_IDS = {mailman.FORMAT: mailman.packet_id, orca.FORMAT: orca.packet_id}
+
+
+def continued(books: StoredBooks, records: list[Record]) -> str | None:
+    """The run that has most of these packets already, as when Mailman's trace follows the file of its packets."""
+    packets = _packets(books, records)
+    known = list(filter(None, packets))
+    found = {packet.run_id for packet in known if not (packet.terms and packet.terms.task_id == packet.run_id)}
+    return found.pop() if len(found) == 1 and 2 * len(known) > len(packets) else None
+
+
+def holding(books: StoredBooks, items: list[Item], recording: Recording) -> Iterator[str]:
+    """The runs that these items are in, now that they are stored."""
+    records = [item for item in items if isinstance(item, Record)]
+    yield from (item.run_id for item in items if isinstance(item, Event))
+    yield from (packet.run_id for packet in _packets(books, records) if packet)
+    yield from filter(None, map(recording.run_of, records))
+    if spans := [record for record in records if record.format == otlp.FORMAT]:
+        yield from otlp.runs_of(spans, StoredShelf(books.project_id))
+
+
+def conclude(project_id: int, touched: Iterable[str], recording: Recording, sender: Sender) -> list[str]:
+    """Returns those of the runs that still exist."""
+    ids, kept = list(touched), []
+    for start in range(0, len(ids), _AT_ONCE):
+        kept += write(project_id, partial(_conclude, ids[start : start + _AT_ONCE], recording, sender), [])
+    return kept
+
+
+def _conclude(run_ids: list[str], recording: Recording, sender: Sender, books: StoredBooks) -> list[str]:
+    inferred: Inferred = {}
+    for run in map(books.run, run_ids):
+        start, end = (f"import-{side}-{fingerprint(run.id)}" for side in ("start", "end"))
+        if run.started_at is None or run.last_at is None or not run.events:
+            continue
+        if run.events == 1 and run.finish and books.event(run.finish.seq).basis == end:
+            # Later spans moved all that was in it to the conversation that it turned out to be part of.
+            inferred[end] = []
+            continue
+        if run.id == recording.run and not run.name and run.named_at is None:
+            inferred[start] = [
+                _event(start, run, run.started_at, event("run.started", None, None, name=recording.name))
+            ]
+        if recording.is_over and (run.finish is None or run.finish.at < run.last_at):
+            inferred[end] = [_event(end, run, run.last_at, event("run.finished", None, None))]
+    revise(books, inferred, sender, clock.now(), ingest.limits(), None)
+    return [run_id for run_id in run_ids if books.run(run_id).events]
+
+
+def _event(event_id: str, run: Run, at: int, said: Json) -> Json:
+    return said | {"eventId": event_id, "runId": run.id, "timestamp": moments.iso(at)}
+
+
+def _packets(books: StoredBooks, records: list[Record]) -> list[Packet | None]:
+    ids = dict.fromkeys(_PACKET_IDS[each.format](each) for each in records if each.format in _PACKET_IDS)
+    books.load_packets(ids)
+    return [books.packet(each) for each in ids]
