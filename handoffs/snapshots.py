@@ -4,6 +4,9 @@ import threading
 from collections import OrderedDict
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
+
+import msgspec
 
 from handoffs.contracts import all_contracts
 from handoffs.models import (
@@ -18,7 +21,7 @@ from handoffs.models import (
     RunRow,
 )
 from handoffs.protocol import ledger
-from handoffs.protocol.books import Books
+from handoffs.protocol.books import Books, Changes
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.lineage import Lineage
 from handoffs.protocol.packets import Packet
@@ -27,6 +30,9 @@ from handoffs.store import log
 
 _CACHED_PACKETS = 30_000
 _CACHED_RUNS = 200
+_PLAYHEAD_BYTES = 64_000_000
+
+_Subject = TypeVar("_Subject", bound=msgspec.Struct)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +60,17 @@ class Snapshot:
         return self.lineage.packets
 
 
+@dataclass
+class _Playhead:
+    """A replay where it last stopped. Its books hold every event so far, of roughly `size` bytes."""
+
+    version: int
+    books: Books
+    packets: dict[str, Packet]
+    size: int = 0
+
+
+_playheads: OrderedDict[tuple[object, ...], _Playhead] = OrderedDict()
 _cache: OrderedDict[tuple[object, ...], Snapshot] = OrderedDict()
 _lock = threading.Lock()
 
@@ -69,7 +86,7 @@ def snapshot(project: Project, run_id: str, at: int | None = None) -> Snapshot |
     with _lock:
         known = _cache.get(key)
     if known is None or known.version != row.version:
-        known = _current(row, known) if at is None else _replayed(row, at)
+        known = _current(row, known) if at is None else _replayed(row, at, key[:-1])
     with _lock:
         _cache[key] = known
         _cache.move_to_end(key)
@@ -99,13 +116,33 @@ def _current(row: RunRow, known: Snapshot | None) -> Snapshot:
     return _assemble(row, row.run, packets, list(presences), list(escalations), None)
 
 
-def _replayed(row: RunRow, at: int) -> Snapshot:
-    books = Books(all_contracts(row.project_id))
-    for events in log.batches(EventRow.objects.filter(project_id=row.project_id, run_id=row.run_id, seq__lte=at)):
+def _replayed(row: RunRow, at: int, key: tuple[object, ...]) -> Snapshot:
+    """Playing a run forwards reads each event once. Going back starts again from the beginning."""
+    with _lock:
+        # Taken out while in use, so that no two threads move one playhead.
+        head = _playheads.pop(key, None)
+    if head is None or head.version != row.version or head.books.last_seq > at:
+        head = _Playhead(row.version, Books(all_contracts(row.project_id)), {})
+    books = head.books
+    rows = EventRow.objects.filter(project_id=row.project_id, run_id=row.run_id, seq__lte=at)
+    for events in log.batches(rows, books.last_seq):
         ledger.replay(books, events)
-    packets = {key: packet for key, packet in books.packets.items() if packet}
-    presences, escalations = filter(None, books.presences.values()), filter(None, books.escalations.values())
-    return _assemble(row, books.run(row.run_id), packets, list(presences), list(escalations), at)
+        head.size += sum(len(event.text) + 1_000 for event in events)
+    # The books go on changing, and a snapshot must not.
+    head.packets = head.packets | {name: _copy(packet) for name, packet in books.changes.packets.items()}
+    books.changes = Changes()
+    presences = [_copy(each) for each in books.presences.values() if each]
+    escalations = [_copy(each) for each in books.escalations.values() if each]
+    found = _assemble(row, _copy(books.run(row.run_id)), head.packets, presences, escalations, at)
+    with _lock:
+        _playheads[key] = head
+        while sum(each.size + 1_000_000 for each in _playheads.values()) > _PLAYHEAD_BYTES:
+            _playheads.popitem(last=False)
+    return found
+
+
+def _copy(subject: _Subject) -> _Subject:
+    return msgspec.json.decode(msgspec.json.encode(subject), type=type(subject))
 
 
 def _assemble(

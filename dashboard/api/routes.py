@@ -2,7 +2,7 @@
 
 from ninja import NinjaAPI, Swagger
 
-from dashboard.api import contracts, escalations, events, figures, hooks, imports, reports, runs, traces
+from dashboard.api import contracts, escalations, events, figures, hooks, imports, records, reports, runs, traces
 from dashboard.api.auth import BearerToken
 from dashboard.api.errors import handle_errors
 
@@ -17,6 +17,6 @@ api = NinjaAPI(
     urls_namespace="api",
 )
 handle_errors(api)
-for module in (events, runs, escalations, contracts, imports, hooks, figures, reports):
+for module in (events, runs, escalations, contracts, imports, records, hooks, figures, reports):
     api.add_router("/api/v1", module.router)
 api.add_router("/v1", traces.router)
