@@ -26,6 +26,9 @@ get_resolver().check()
 
 
 async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
+    if scope["raw_path"] in (b"/healthz", b"/metrics"):
+        # Probes call a server by its own address, which no list of allowed hosts can foresee.
+        scope = scope | {"headers": [(key, b"localhost" if key == b"host" else each) for key, each in scope["headers"]]}
     await _router(scope | {"path": routable(scope["raw_path"]), "client": _client(scope)}, receive, send)
 
 

@@ -23,6 +23,8 @@ _proved_at = _failed_at = float("-inf")
 def note_worker(now: int) -> bool:
     """Run as a task, so that it vouches for the beat, the broker and the worker at once."""
     _note("worker")
+    # For a container's health check, which asks about this worker and not about any.
+    (settings.TRANSOM_DATA_DIR / "worker-alive").touch()
     return False
 
 
