@@ -13,7 +13,7 @@ from dashboard.api import replies
 from dashboard.api.auth import AsyncBearerToken, caller, escalation_for
 from dashboard.api.errors import error, reply
 from dashboard.api.requests import Id, Paging, body_as, documented_body, page
-from dashboard.sockets.socket import RECHECK_SECONDS
+from dashboard.api.waiting import wait_for_news
 from dashboard.threads import blocking
 from handoffs import escalations, wakeups
 from handoffs.ingest import limits
@@ -60,9 +60,9 @@ async def get_escalation(
     """Answers as soon as it is no longer open, or after `wait` seconds (60 at most)."""
     token = caller(request)
     until = time.monotonic() + min(wait, _LONGEST_WAIT)
-    with wakeups.Watch([wakeups.escalation_topic(token.project_id, escalation_id), wakeups.ACCESS]) as watch:
+    with wakeups.Watch([wakeups.escalation_topic(token.project_id, escalation_id)]) as watch:
         while (view := await blocking(_read, token, escalation_id, time.monotonic() < until)) is None:
-            await watch.wait(min(RECHECK_SECONDS, until - time.monotonic()))
+            await wait_for_news(watch, token, escalation_id, until)
     return reply(view)
 
 

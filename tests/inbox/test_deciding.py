@@ -108,6 +108,13 @@ def test_whoever_decides_second_is_told_who_was_first(agents, approver, signed_i
     assert agents.escalation(escalation)["state"] == "rejected"
 
 
+def test_a_form_sent_twice_is_no_failure(agents, approver):
+    click = opened(approver, agents.escalate())
+    _, approve = edit(approver, agents.escalate(proposal=1), mode="json", json="2")
+    assert not any("not recorded" in words(each) for each in (click("approve"), click("approve"), approve(), approve()))
+    assert "not recorded" in words(click("reject", note="No"))
+
+
 def test_a_late_click_is_explained(clock, agents, approver):
     escalation = agents.escalate(expiresInMs=60_000)
     click = opened(approver, escalation)

@@ -178,3 +178,14 @@ def test_desktop_notifications_once_switched_on(page, visit, agents):
     agents.escalate(question="After?")
     expect(page).to_have_title(re.compile(r"^\(2\)"))
     assert page.evaluate("shown") == ["After?"]
+
+
+def test_the_run_page_has_the_same_card_and_a_double_click_approves_one_request(page, visit, agents):
+    first, second = agents.escalate(proposal={"amount": 9}), agents.escalate(proposal={"amount": 9000})
+    visit(f"runs/{agents.run}/")
+    expect(page.locator(".request pre").first).to_contain_text('"amount": 9')
+    button(page, "Approve").first.dblclick(delay=100)
+
+    expect(page.locator(".request")).to_have_count(1)
+    expect(page).to_have_url(re.compile(f"/runs/{agents.run}/"))
+    assert [agents.escalation(each)["state"] for each in (first, second)] == ["approved", "open"]

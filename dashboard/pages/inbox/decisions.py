@@ -45,7 +45,7 @@ def edit(request: HttpRequest, viewer: Viewer, escalation_id: str) -> HttpRespon
     """The form, then the form with the difference, then the decision if that difference is still the one shown."""
     it = request_for(viewer, escalation_id)
     if not it.is_open or "edit" not in it.escalation.allow:
-        if request.method == "POST":
+        if request.method == "POST" and not _repeats_our_edit(request, it):
             _explain_loss(request, escalations.views(it.project.pk, [it.escalation])[0])
         return _to_request(it)
     asked = details_of(it.project.pk, it.escalation.raised_seq)
@@ -109,13 +109,20 @@ def _decide(request: HttpRequest, it: Request, decision: str, proposal: Any) -> 
     won, view = escalations.decide(
         it.project.pk, it.escalation.id, it.viewer.sender, decision, _note(request) or None, proposal, limits()
     )
-    back = request.headers.get("Referer", "")
-    if not won:
+    back, made = request.headers.get("Referer", ""), view["decision"] or {}
+    # A double click sends the form twice, and the second must not be told that it was not recorded.
+    ours = {"by": it.viewer.sender.name, "decision": decision, "note": _note(request) or None}
+    if not won and not (ours.items() <= made.items() and (decision != "edit" or made["proposal"] == proposal)):
         _explain_loss(request, view)
     elif "stay" in request.POST and url_has_allowed_host_and_scheme(back, request.get_host()):
         messages.success(request, f"You {view['state']} the request of {it.escalation.asker or 'an unnamed agent'}.")
         return HttpResponseRedirect(back, status=303)
     return _to_request(it)
+
+
+def _repeats_our_edit(request: HttpRequest, it: Request) -> bool:
+    made = details_of(it.project.pk, it.escalation.settled_seq).get("proposal")
+    return it.escalation.decided_by == it.viewer.sender.name and request.POST.get("reviewed") == fingerprint(made)
 
 
 def _explain_loss(request: HttpRequest, view: Json) -> None:
