@@ -69,10 +69,12 @@ def forget_runs(project_id: int, run_ids: Collection[str]) -> None:
     for run_id in run_ids:
         for events in log.batches(EventRow.objects.filter(project_id=project_id, run_id=run_id, basis__isnull=False)):
             keys.update(key for event in events for key in (event.basis, event.content.get("record")) if key)
-    found = dict(sql.select(RecordRow, "key, group_key", project_id, "key", keys))
-    groups = {group for group in found.values() if group}
+    found = list(sql.select(RecordRow, "key, group_key, format", project_id, "key", keys))
+    groups = {group for _, group, _ in found if group}
+    # A span's notes go with its trace even where its record goes with its conversation.
+    groups.update(key.partition("/")[0] for key, _, kind in found if kind == otlp.FORMAT)
     shared = _in_use(project_id, groups, leaving=run_ids)
-    own = [key for key, group in found.items() if group not in shared]
+    own = [key for key, group, _ in found if group not in shared]
     sql.delete(RecordRow, project_id, "key", own)
     sql.delete(RecordRow, project_id, "link", own)
     _forget_groups(project_id, groups - shared | {otlp.group_of(run_id) for run_id in run_ids})

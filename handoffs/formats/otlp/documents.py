@@ -29,7 +29,7 @@ def from_json(document: object) -> Decoded:
     """A parsed request, which is also what each line of the Collector's file exporter holds."""
     try:
         request = msgspec.convert(document, _Request)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise Undecodable(f"The JSON is not an OTLP trace request: {error}.") from error
     decoded = Decoded()
     for entry in request.resource_spans or request.batches or ():

@@ -1,0 +1,97 @@
+"""A garage on Google ADK: workflow agents, a transfer by a tool of its own, and a target that does not exist."""
+
+import asyncio
+
+from google.adk import Workflow
+from google.adk.agents import LlmAgent, LoopAgent, ParallelAgent, SequentialAgent
+from google.adk.models import BaseLlm, LlmResponse
+from google.adk.runners import InMemoryRunner
+from google.adk.tools import AgentTool, ToolContext, exit_loop
+from google.genai.types import Content, Part
+
+
+class Script(BaseLlm):
+    """Each line is an answer, a list of (tool, arguments), or an exception to raise."""
+
+    model: str = "script"
+    lines: list
+
+    async def generate_content_async(self, llm_request, stream=False):
+        line = self.lines.pop(0)
+        await asyncio.sleep(0.02)
+        if isinstance(line, Exception):
+            raise line
+        parts = (
+            [Part(text=line)] if isinstance(line, str) else [Part.from_function_call(name=n, args=a) for n, a in line]
+        )
+        yield LlmResponse(content=Content(role="model", parts=parts))
+
+
+def agent(name, *script, **options):
+    return LlmAgent(name=name, model=Script(lines=list(script)), **options)
+
+
+def transfer(name):
+    return [("transfer_to_agent", {"agent_name": name})]
+
+
+async def ask(root, *texts):
+    runner = InMemoryRunner(root)
+    session = await runner.session_service.create_session(app_name=runner.app_name, user_id="driver")
+    for text in texts:
+        message = Content(role="user", parts=[Part(text=text)])
+        async for _ in runner.run_async(user_id="driver", session_id=session.id, new_message=message):
+            pass
+
+
+async def workflow_agents():
+    checks = ParallelAgent(name="checks", sub_agents=[agent("brakes", "Pads worn."), agent("tyres", "Tyres fine.")])
+    tuning = LoopAgent(name="tuning", max_iterations=2, sub_agents=[agent("tuner", "Idle high.", "Idle fine.")])
+    service = SequentialAgent(name="service", sub_agents=[checks, tuning, agent("billing", "That is 120.")])
+    await ask(agent("reception", transfer("service"), sub_agents=[service]), "Service my car.")
+
+
+async def transfer_by_own_tool():
+    def call_out(place: str, tool_context: ToolContext) -> str:
+        """Send the tow truck."""
+        tool_context.actions.transfer_to_agent = "towing"
+        return "Sent."
+
+    towing = agent("towing", "Twenty minutes.", "Ten minutes now.")
+    reception = agent("reception", [("call_out", {"place": "A28"})], tools=[call_out], sub_agents=[towing])
+    await ask(reception, "I broke down.", "How much longer?")
+
+
+async def unknown_target():
+    await ask(agent("reception", transfer("paint_shop"), sub_agents=[agent("towing")]), "Paint it red.")
+
+
+async def parallel_delegates():
+    tools = [AgentTool(agent("parts", "In stock.")), AgentTool(agent("diary", "Tuesday."))]
+    calls = [("parts", {"request": "Brake pads?"}), ("diary", {"request": "Next free day?"})]
+    await ask(agent("reception", calls, "Come on Tuesday.", tools=tools), "When can you fit new pads?")
+
+
+async def failure_in_a_sequence():
+    steps = [agent("washer", "Washed."), agent("waxer", ConnectionError("The model is away.")), agent("billing")]
+    await ask(SequentialAgent(name="valet", sub_agents=steps), "Clean my car.")
+
+
+async def graph_workflow():
+    await ask(
+        Workflow(name="inspection", edges=[("START", agent("tester", "Passed."), agent("clerk", "Stamped."))]),
+        "Test my car.",
+    )
+
+
+async def transfer_inside_a_sequence():
+    mechanic = agent("mechanic", transfer("electrician"), sub_agents=[agent("electrician", "A blown fuse.")])
+    await ask(SequentialAgent(name="repair", sub_agents=[mechanic, agent("billing", "That is 5.")]), "No lights.")
+
+
+async def loop_that_exits():
+    rounds = [
+        agent("fitter", "Fitted.", "Refitted."),
+        agent("checker", "Loose.", [("exit_loop", {})], tools=[exit_loop]),
+    ]
+    await ask(LoopAgent(name="fitting", sub_agents=[SequentialAgent(name="round", sub_agents=rounds)]), "Fit a towbar.")
