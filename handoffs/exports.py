@@ -95,9 +95,16 @@ def restore_event(books: StoredBooks, event: Event, now: int) -> bool:
         if books.contract(ref) is None:
             raise Refused("invalid_event", f"It was bound by contract {ref}, which the file does not hold")
     if event.type in ("escalation.decided", "escalation.expired", "escalation.collected"):
-        escalation = books.escalation(event.details["escalationId"])
-        if escalation is None or escalation.run_id != event.run_id:
-            raise Refused("escalation_id_conflict", f"{event.details['escalationId']} was not raised in this run")
+        _check_settling(books, event)
     event.stamps = event.stamps | {"restoredAt": moments.iso(now)}
     record(books, event)
     return True
+
+
+def _check_settling(books: StoredBooks, event: Event) -> None:
+    escalation = books.escalation(event.details["escalationId"])
+    if escalation is None or escalation.raised_seq is None or escalation.run_id != event.run_id:
+        raise Refused("escalation_id_conflict", f"{event.details['escalationId']} was not raised in this run")
+    if escalation.state == "open" and "restoredAt" not in books.event(escalation.raised_seq).stamps:
+        # An agent may be waiting for it, and a file must not decide in a person's name.
+        raise Refused("escalation_id_conflict", f"{escalation.id} was raised here and is open: decide it in the inbox")

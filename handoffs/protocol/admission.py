@@ -5,7 +5,7 @@ import msgspec
 from handoffs.protocol import gate, ledger
 from handoffs.protocol.books import Books
 from handoffs.protocol.events import OURS, RESERVED, TRANSOM, Event, Sender, own_event
-from handoffs.protocol.packets import Packet, Ruling
+from handoffs.protocol.packets import FINAL, Packet, Ruling
 from handoffs.protocol.redaction import alike
 from handoffs.protocol.refusals import Refused
 from handoffs.protocol.steps import read_step
@@ -60,7 +60,8 @@ def _check_sender(books: Books, event: Event, sender: Sender, packet: Packet | N
     on_escalation = event.type in ("escalation.raised", "escalation.withdrawn")
     if on_escalation and details["escalationId"].startswith(OURS):
         raise Refused("reserved_event", f"{details['escalationId']} is Transom's: to withdraw it, cancel its packet")
-    for field, value in (("eventId", event.id), ("packetId", event.packet_id), ("runId", event.named_run)):
+    ids = {"eventId": event.id, "packetId": event.packet_id, "runId": event.named_run, "taskId": event.task_id}
+    for field, value in ids.items():
         if value and value.startswith(OURS):
             raise Refused("invalid_event", f'{event.type}: {field} must not start with "{OURS}"')
     if sender.agent is None:
@@ -69,8 +70,9 @@ def _check_sender(books: Books, event: Event, sender: Sender, packet: Packet | N
     if event.actor is None and event.packet_id and event.type != "packet.created":
         # It would count as its target's, and the target of a packet not seen yet could be anyone.
         speakers.append(books.state(packet).target if packet and packet.terms else "the packet's target")
-    if event.type == "escalation.withdrawn" and (escalation := books.escalation(details["escalationId"])):
-        speakers.append(escalation.asker)
+    if event.type == "escalation.withdrawn":
+        escalation = books.escalation(details["escalationId"])
+        speakers.append(escalation.asker if escalation else "whoever is yet to raise it")
     if other := next((name for name in speakers if name not in (None, sender.agent)), None):
         raise Refused("wrong_agent", f"This token speaks only as {sender.agent}, and the event is from {other}")
 
@@ -152,17 +154,21 @@ def _check_route(books: Books, packet: Packet, event: Event) -> None:
 def _race_for_claims(books: Books, packet: Packet, event: Event) -> None:
     """A late acknowledgement takes back the key and the resources only if nobody else has them by now."""
     terms, step = packet.terms, read_step(event)
-    if (
-        terms
-        and step
-        and step.kind in ("ack", "tool", "status", "end")
-        and books.state(packet).delivery == "unacknowledged"
-    ):
+    if terms is None or step is None or step.kind in ("assign", "deny", "reject"):
+        return
+    state = books.state(packet)
+    given_up = state.delivery == "unacknowledged" or (
+        state.delivery in ("awaiting", "withdrawn") and state.status in FINAL
+    )
+    by_source = step.kind == "end" and step.actor == terms.source != state.target
+    if given_up and not by_source and step.value not in ("cancelled", "pending", "assigned"):
         parent = books.packet(terms.parent_id) if terms.parent_id else None
         duplicate_of, violations = gate.rivals(books, packet.id, terms.key, terms.owns, parent)
-        if violations and step.value not in ("cancelled", "pending", "assigned"):
-            lost = {"duplicateOf": duplicate_of, "violations": msgspec.to_builtins(violations)}
-            event.stamps = event.stamps | {"lostTo": lost}
+        if violations:
+            # Crossing a cancellation is no fault. The packet only stays without an owner.
+            fault = state.delivery != "withdrawn"
+            lost = {"duplicateOf": duplicate_of if fault else None, "violations": violations if fault else []}
+            event.stamps = event.stamps | {"lostTo": msgspec.to_builtins(lost)}
 
 
 def _announce(books: Books, created: Event, ruling: Ruling, now: int) -> None:

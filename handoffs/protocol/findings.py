@@ -67,9 +67,7 @@ def find(fold: Fold) -> list[Finding]:
             Finding(each.code, severity, "handoff", each.message, each.path) for each in fold.terms.ruling.violations
         ]
     if verdict and verdict.verdict in ("FAIL", "INCONCLUSIVE"):
-        said = (
-            verdict.notes if verdict.by == "transom" else f"{verdict.by} judged it {verdict.verdict}: {verdict.notes}"
-        )
+        said = verdict.notes if verdict.is_ours else f"{verdict.by} judged it {verdict.verdict}: {verdict.notes}"
         found.append(finding("verification_failed", said.removesuffix(": "), verdict.path))
     for each in _RULES:
         for message in each(fold):
@@ -115,6 +113,8 @@ def unacknowledged(fold: Fold) -> Iterator[str]:
         who = fold.state.target or "The target"
         if "ack" not in fold.packet.overdue:
             yield f"{who} had not acknowledged it when the run finished"
+        elif fold.terms and fold.terms.target != who:
+            yield f"Its deadline passed with nobody taking it, and it is now assigned to {who}"
         elif fold.terms and fold.terms.ruling.ack_timeout_ms:
             yield f"{who} did not acknowledge it within {_spell(fold.terms.ruling.ack_timeout_ms)}"
         else:

@@ -26,6 +26,7 @@ class Fold:
         self._taken_at: int | None = None
         self._announced = self._worked = self._rejected = False
         self._ended_by: str | None = None
+        self._former_targets: set[str | None] = set()
 
         self._pass_gate()
         for step in self._ordered_steps():
@@ -76,7 +77,10 @@ class Fold:
         elif work and (step.in_hold or self._rejected):
             when = "while the packet was held for approval" if step.in_hold else "though the packet was rejected"
             self.illegal.append(f"{actor} {_deed(step)} {when}")
-        elif self._rejected or (step.in_hold and not _may_end_a_hold(step)):
+        elif self._rejected or (step.in_hold and step.kind in ("ack", "status")):
+            return
+        elif actor in self._former_targets and step.kind in ("tool", "status", "reject"):
+            # It says nothing of whether the new target has the packet.
             return
         elif step.kind == "deny":
             self._deny(step)
@@ -121,6 +125,7 @@ class Fold:
         if state.status in FINAL:
             return
         if step.value and step.value != state.target:
+            self._former_targets = (self._former_targets | {state.target}) - {step.value}
             state.target, state.status = step.value, "assigned"
             self.acknowledgements, self._taken_at, self._announced = [], None, False
         elif state.status == "pending":
@@ -198,10 +203,6 @@ class Fold:
         ours = [ending.check] if ending and ending.check else []
         theirs = [verdicts[key] for key in sorted(verdicts)]
         return min([*ours, *theirs], key=lambda each: _WORST_FIRST.index(each.verdict), default=None)
-
-
-def _may_end_a_hold(step: Step) -> bool:
-    return step.kind in ("deny", "reject", "assign") or (step.kind == "end" and step.value == "cancelled")
 
 
 def _deed(step: Step) -> str:

@@ -89,6 +89,11 @@ class Verdict(Struct, omit_defaults=True):
     path: str | None = None
     contract: str | None = None
 
+    @property
+    def is_ours(self) -> bool:
+        """Transom's own verifier leaves no event, whereas anyone may call a verifier "transom"."""
+        return self.seq == 0
+
 
 class Ending(Struct, omit_defaults=True):
     reason: str | None = None

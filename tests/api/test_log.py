@@ -1,5 +1,7 @@
 """The log is the whole truth: a rebuild, a restore and a replay all arrive at the same state."""
 
+import json
+
 import pytest
 
 from handoffs.exports import export_lines
@@ -78,3 +80,20 @@ def test_a_replay_shows_each_moment(agents):
     ]
 
     assert seen == [["completed"], [], ["pending"], ["running"], ["completed", "pending"]]
+
+
+def test_no_file_decides_a_request_that_is_open_here(agents, api):
+    decided = agents.event("escalation.decided", escalationId=agents.escalate(), decision="approve")
+    stamps = {
+        "seq": 2,
+        "receivedAt": "2026-03-01T09:00:00Z",
+        "origin": "person",
+        "sentBy": "boss",
+        "senderId": "user:2",
+    }
+    body = f"{json.dumps({'transomExport': 1})}\n{json.dumps(decided | stamps)}".encode()
+
+    receipt = api("admin").post("imports?filename=run.jsonl", body).json()
+
+    assert "decide it in the inbox" in receipt["refused"][0]["message"]
+    assert [each["state"] for each in agents.api.items("escalations")] == ["open"]

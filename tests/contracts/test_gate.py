@@ -165,3 +165,14 @@ def test_a_token_for_one_agent_speaks_for_no_other(api, agents):
 
     assert {each["code"] for each in refusals} == {"wrong_agent"}
     assert agents.packet(ours)["owner"] == "clerk"
+
+
+def test_a_held_packet_that_its_source_gave_up_on_stays_ended(admin, agents):
+    admin.put_contract("pay", route=TO_PAYER, requireApproval=True)
+    packet = agents.hand_off(target="payer")
+    agents.end(packet, "failed", "planner", terminalReason="TIMEOUT")
+
+    admin.decide(agents.packet(packet)["escalationId"], "approve")
+    agents.acknowledge(packet)
+
+    assert agents.packet(packet)["status"] == "failed"

@@ -70,3 +70,15 @@ def test_the_first_acknowledgement_to_arrive_owns_whatever_its_timestamp(agents)
     agents.acknowledge(packet, claimId="host-2")
 
     assert (agents.packet(packet)["ownerClaimId"], agents.findings(packet)) == ("host-1", {"split_ownership"})
+
+
+@pytest.mark.parametrize(("status", "found"), [("failed", {"failed", "duplicate_work"}), ("cancelled", set())])
+def test_a_packet_that_its_source_gave_up_on_gets_no_owner_beside_its_retry(agents, status, found):
+    first = agents.hand_off(idempotencyKey="pay-1")
+    agents.end(first, status, "planner", terminalReason="TIMEOUT")
+    agents.acknowledge(agents.hand_off(idempotencyKey="pay-1", meta={"retryOf": first}))
+    agents.seconds -= 60
+
+    agents.acknowledge(first)
+
+    assert (agents.packet(first)["owner"], agents.findings(first)) == (None, found)

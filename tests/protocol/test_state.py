@@ -160,3 +160,13 @@ def test_what_is_kept_of_a_packet_does_not_grow_with_its_tool_calls():
 
     assert (kept.tool_calls, kept.state.status) == (300, "running")
     assert len(kept.steps) <= 9
+
+
+def test_a_former_target_neither_takes_nor_declines_for_the_new_one(agents):
+    packet = agents.hand_off()
+    agents.send("packet.assigned", packet, "router", target="tester")
+
+    agents.send("tool.invoked", packet, "coder", toolName="read")
+    agents.send("packet.rejected", packet, "coder", reason="Not mine")
+
+    assert facts(agents, packet, "delivery", "owner") == ("awaiting", None)
