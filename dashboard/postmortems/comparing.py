@@ -63,9 +63,12 @@ class Comparison:
     def parting(self) -> Pair | None:
         """The first pair that went differently, or failing that, the first that carried something different.
 
-        A parent is sent before its children and ends after them, so it gives way to a child that differs.
+        A parent is sent before its children and ends after them, so it gives way to a child that differs. An attempt
+        that its run recovered from gives way to any other difference.
         """
-        differing = [pair for pair in self.pairs if pair.differs]
+        recovered = self.ours.lineage.handled | self.theirs.lineage.handled
+        differing = [pair for pair in self.pairs if pair.differs and pair.either.id not in recovered]
+        differing = differing or [pair for pair in self.pairs if pair.differs]
         parents = {self.ours.lineage.links.parent.get(pair.ours.id) for pair in differing if pair.ours}
         for pair in differing:
             if pair.ours is None or pair.ours.id not in parents or self._handed_over_badly(pair.ours):
@@ -93,12 +96,16 @@ class Comparison:
 
 
 def _align(ours: Snapshot, theirs: Snapshot) -> list[tuple[Packet | None, Packet | None]]:
-    """In our order. On a route, handoffs with the same objective pair up first, and then the rest in turn."""
+    """In our order. On a route, handoffs with the same objective pair up first, and then the rest in turn.
+
+    An attempt that its run recovered from pairs only with another such, which leaves its retry to stand for it.
+    """
     partner: dict[str, Packet] = {}
     unpaired = dict(theirs.packets)
+    recovered = ours.lineage.handled | theirs.lineage.handled
     keys: list[Callable[[Packet], Hashable]] = [
-        lambda each: (each.source, each.target, each.objective),
-        lambda each: (each.source, each.target),
+        lambda each: (each.id in recovered, each.source, each.target, each.objective),
+        lambda each: (each.id in recovered, each.source, each.target),
     ]
     for key in keys:
         queues: defaultdict[Hashable, deque[Packet]] = defaultdict(deque)

@@ -69,6 +69,17 @@ def test_a_parent_gives_way_to_the_child_that_made_it_fail(bad, good, compare):
     assert compare().parting().ours.target == "scout"
 
 
+def test_a_failure_that_the_good_run_recovered_from_is_not_where_they_part(bad, good, compare):
+    stumble = good.hand_off()
+    good.work(stumble, "failed")
+    good.work(good.hand_off(meta={"retryOf": stumble}))
+    good.work(good.hand_off(target="tester"))
+    bad.work(bad.hand_off())
+    bad.work(bad.hand_off(target="tester"), "failed")
+
+    assert compare().parting().either.target == "tester"
+
+
 def test_long_texts_are_shown_where_they_differ(bad, good, compare):
     bad.hand_off(payload="x" * 100_000 + "ours")
     good.hand_off(payload="x" * 100_000 + "theirs")
