@@ -4,10 +4,12 @@ No column is ever null or changes type, since `datasets` fixes each column's typ
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, Literal
 
 from handoffs.archive import StoredRun, stored_runs
+from handoffs.contracts import all_contracts
 from handoffs.escalations import views
 from handoffs.models import EscalationRow, PacketRow, RunRow
 from handoffs.protocol.fold import PERSON
@@ -35,13 +37,28 @@ _BRIEF = {
 _CHUNK_CHARACTERS = 64_000
 
 
+class _Briefs:
+    """Reads packets with their contract's output schema in them, as a model cannot meet one that it is not shown."""
+
+    def __init__(self, project_id: int) -> None:
+        self.project_id = project_id
+        self._schemas = {each.ref: each.body.get("outputSchema") for each in all_contracts(project_id)}
+
+    def read(self, packets: Iterable[Packet]) -> Iterator[Readout]:
+        for each in readouts(self.project_id, packets):
+            refs = each.packet.terms.ruling.contracts if each.packet.terms else []
+            schemas = list(filter(None, [each.fields.get("outputSchema"), *map(self._schemas.get, refs)]))
+            schema = {"allOf": schemas} if len(schemas) > 1 else next(iter(schemas), None)
+            yield replace(each, fields=each.fields | {"outputSchema": schema})
+
+
 def training_lines(
     project_id: int, kind: Format, run_id: str | None = None, target: str | None = None
 ) -> Iterator[str]:
     """Oldest run first. Yields many lines at a time, and holds no cursor in between."""
-    chunk = ""
+    chunk, briefs = "", _Briefs(project_id)
     for run in stored_runs(project_id, [run_id] if run_id else _runs_with_judgements(project_id)):
-        for row in _ROWS[kind](project_id, run, target):
+        for row in _ROWS[kind](briefs, run, target):
             chunk += dump(row) + "\n"
             if len(chunk) > _CHUNK_CHARACTERS:
                 yield chunk
@@ -58,24 +75,24 @@ def _runs_with_judgements(project_id: int) -> list[str]:
     return [run_id for run_id in runs if run_id in wanted]
 
 
-def _sft(project_id: int, run: StoredRun, target: str | None) -> Iterator[Json]:
+def _sft(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator[Json]:
     sound = (packet for packet in _judged(run, target) if _is_exemplary(run, packet))
-    for each in readouts(project_id, sound):
+    for each in briefs.read(sound):
         yield {"messages": _prompt(each) + _completion(each), **_provenance(each.packet)}
 
 
-def _labelled(project_id: int, run: StoredRun, target: str | None) -> Iterator[Json]:
-    for each in readouts(project_id, _judged(run, target)):
+def _labelled(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator[Json]:
+    for each in briefs.read(_judged(run, target)):
         row = {"prompt": _prompt(each), "completion": _completion(each), "label": _passed(each.packet)}
         yield {**row, "broken": each.packet.id in run.lineage.broken, **_provenance(each.packet)}
 
 
-def _preference(project_id: int, run: StoredRun, target: str | None) -> Iterator[Json]:
-    yield from _retries(project_id, run, target)
-    yield from _edits(project_id, run, target)
+def _preference(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator[Json]:
+    yield from _retries(briefs, run, target)
+    yield from _edits(briefs, run, target)
 
 
-def _retries(project_id: int, run: StoredRun, target: str | None) -> Iterator[Json]:
+def _retries(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator[Json]:
     lineage = run.lineage
     repaired_by: dict[str, Packet] = {}
     for retry in _judged(run, None):
@@ -86,7 +103,7 @@ def _retries(project_id: int, run: StoredRun, target: str | None) -> Iterator[Js
             repaired_by[earlier], attempt = retry, earlier
     failures = (each for each in _judged(run, None) if each.id in lineage.broken and each.id in repaired_by)
     pairs = [(each, repaired_by[each.id]) for each in failures if target in (None, repaired_by[each.id].target)]
-    read = readouts(project_id, (packet for pair in pairs for packet in pair))
+    read = briefs.read(packet for pair in pairs for packet in pair)
     for bad, good in zip(read, read, strict=True):
         if (chosen := _completion(good)) != (rejected := _completion(bad)):
             origin = {"pair": "retry", "rejectedPacketId": bad.packet.id, "escalationId": ""}
@@ -99,7 +116,7 @@ def _retries(project_id: int, run: StoredRun, target: str | None) -> Iterator[Js
             }
 
 
-def _edits(project_id: int, run: StoredRun, target: str | None) -> Iterator[Json]:
+def _edits(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator[Json]:
     for escalation in run.escalations:
         packet = run.lineage.packets.get(escalation.packet_id or "")
         receiver = packet.target if packet else escalation.asker
@@ -107,10 +124,10 @@ def _edits(project_id: int, run: StoredRun, target: str | None) -> Iterator[Json
             continue
         if target not in (None, receiver):
             continue
-        (view,) = views(project_id, [escalation])
+        (view,) = views(briefs.project_id, [escalation])
         if view["proposal"] is None or same(view["proposal"], view["decision"]["proposal"]):
             continue
-        fields = next(readouts(project_id, [packet])).fields if packet else {}
+        fields = next(briefs.read([packet])).fields if packet else {}
         if escalation.at_gate:
             # There the proposal is the payload, so a prompt that held it would give the answer away.
             asked = _brief({key: value for key, value in fields.items() if key != "payload"})
@@ -133,7 +150,7 @@ def _edits(project_id: int, run: StoredRun, target: str | None) -> Iterator[Json
         }
 
 
-_ROWS: dict[Format, Callable[[int, StoredRun, str | None], Iterator[Json]]] = {
+_ROWS: dict[Format, Callable[[_Briefs, StoredRun, str | None], Iterator[Json]]] = {
     "sft": _sft,
     "preference": _preference,
     "labelled": _labelled,

@@ -55,7 +55,11 @@ def _comparison(ours: Snapshot, theirs: Snapshot, row: str | None, page_number: 
     if chosen:
         (contrast,) = comparison.contrasts([chosen])
         context["contrast"] = contrast
-        context["groups"] = {"Outcome": contrast.outcome, "What it was given": contrast.passed, "What it returned": contrast.returned}
+        context["groups"] = {
+            "Outcome": contrast.outcome,
+            "What it was given": contrast.passed,
+            "What it returned": contrast.returned,
+        }
         context["faults"] = [
             [each for each in run.lineage.findings[packet.id][:5] if each.severity == "error"] if packet else []
             for run, packet in ((ours, chosen.ours), (theirs, chosen.theirs))

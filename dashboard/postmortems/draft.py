@@ -34,6 +34,7 @@ _GIVEN = {
     "expectedOutput": "Expected output",
     "acceptanceCriteria": "Acceptance criteria",
     "outputSchema": "Output schema",
+    "contracts": "Contracts that applied",
 }
 _RETURNED = {
     "finalStatus": "Ended as",
@@ -101,7 +102,11 @@ class Draft:
 
     @cached_property
     def given(self) -> list[Value]:
-        return self._values(self._readout.fields, _GIVEN, "handoff") if self._readout else []
+        if self._readout is None:
+            return []
+        terms = self._readout.packet.terms
+        fields = self._readout.fields | {"contracts": terms.ruling.contracts if terms else []}
+        return self._values(fields, _GIVEN, "handoff")
 
     @cached_property
     def returned(self) -> list[Value]:

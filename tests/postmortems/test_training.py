@@ -38,6 +38,13 @@ def test_an_example_holds_the_brief_the_output_and_who_judged_it(agents, rows):
     assert (row["runId"], row["packetId"], row["judgedBy"], row["judge"]) == (agents.run, packet, "verifier", "transom")
 
 
+def test_the_prompt_shows_the_schema_that_a_contract_asked_for(agents, api, rows):
+    api("admin").put_contract("window", outputSchema=SCHEMA)
+    agents.work(agents.hand_off(contract="window"), output={"days": 30})
+
+    assert rows("sft")[0]["messages"][0]["content"].endswith(f"Output schema:\n{json.dumps(SCHEMA)}")
+
+
 def test_unchecked_tainted_and_broken_work_is_no_example(agents, rows):
     wrong = attempt(agents, "many")
     attempt(agents, 1, consumes=[wrong])
