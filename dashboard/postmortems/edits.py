@@ -47,7 +47,7 @@ def start(request: HttpRequest, viewer: Viewer, run_id: str) -> HttpResponse:
 @project_page(Role.ADMIN)
 @require_POST
 def delete(request: HttpRequest, viewer: Viewer, run_id: str) -> HttpResponse:
-    with editing(viewer, run_id) as post_mortem:
+    with editing(viewer, run_for(viewer, run_id).run.id) as post_mortem:
         post_mortem.delete()
         audit.note(viewer.project, viewer.user.username, "deleted post-mortem", run_id)
     return redirect(link("post-mortems", viewer.project.name))
