@@ -81,7 +81,8 @@ def _origin(snapshot: Snapshot) -> int:
     if started is None or first is None:
         return started or first or 0
     # A receiver whose clock is behind seems to answer before the run began. That is not when it began.
-    if started > first or any(packet.first_at <= started < packet.created_at for packet in packets):
+    early = (step.at for packet in packets if packet.first_at < packet.created_at for step in packet.steps)
+    if started > first or started in early:
         return first
     return started
 

@@ -153,7 +153,6 @@ def _links(selection: Selection) -> dict[str, str]:
         "newest": link("start", "packet", follow=1),
         "conversation": link("tab", "before"),
         "runbook": link("before", tab="runbook"),
-        "now": link("at"),
     }
 
 
