@@ -89,6 +89,7 @@ def fold(occupants: list[Occupant], limit: int) -> list[Occupant]:
         "done": sum(each.tone is Tone.DONE for each in rest),
     }
     line = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+    line = line.replace(f"{len(rest):,}", "All") if len(rest) in counts.values() else line
     depth = min(min(each.depth for each in rest), 1)
     others = Occupant(f"{len(rest):,} more", worst(each.tone for each in rest), line, depth, folded=len(rest))
     others.lead = occupants[0].name if depth else None
@@ -123,8 +124,9 @@ def _activity(agent: Agent, received: list[Handoff], sent: list[Handoff], scene:
     tone = handoff.open_tone if handoff else Tone.DONE
     if handoff and tone is Tone.UNACKNOWLEDGED:
         return tone, f"Silent for {scene.length(scene.now - handoff.sent)}"
-    if handoff and tone is Tone.FAILED and handoff.declined:
-        return tone, "Declined a handoff"
+    if handoff and tone is Tone.FAILED and (handoff.declined or handoff.word in ("failed", "blocked")):
+        what, reason = "Declined" if handoff.declined else handoff.word.capitalize(), handoff.note.partition(": ")[2]
+        return tone, f"{what}: {reason}" if reason else what
     if handoff and tone is Tone.FAILED:
         return tone, _FAILURES.get(handoff.word, handoff.word.capitalize())
     if tone is Tone.APPROVAL:

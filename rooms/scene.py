@@ -105,8 +105,10 @@ class Scene:
             return min(max(moment - self.origin, 0), self.steps - 1)
         return max(moment - self.origin, 0) / SECOND
 
-    def place(self, seconds: float, decimals: int = 0) -> str:
-        """A time in the run, in words."""
+    def place(self, seconds: float, decimals: int | None = None) -> str:
+        """A time in the run, in words. By default only a run that was over in moments shows parts of a second."""
+        if decimals is None:
+            decimals = 2 if self.now < 10 and not self.live else 0
         return f"step {int(seconds) + 1:,}" if self.steps else stopwatch(seconds, decimals)
 
     def length(self, seconds: float) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from handoffs.placements import placements
 from handoffs.protocol.moments import MILLISECOND, SECOND
 from handoffs.protocol.packets import FINAL, Finding, Packet
+from handoffs.protocol.values import brief
 from handoffs.snapshots import Snapshot
 from rooms.models import room_labels
 from rooms.scene import Agent, Handoff, Scene, Tone
@@ -115,7 +116,7 @@ def _handoff(
         verdict=state.verdict.verdict if state.verdict else None,
         tone=tone,
         word=word,
-        note=_note(findings, word, question),
+        note=_note(findings, word, question).replace(target, brief(target, 40)) if findings or question else "",
         summary=state.ending.summary if state.ending else "",
         declined=state.reason == "RECEIVER_REJECTED",
         codes=tuple(each.code for each in findings) if findings else (),

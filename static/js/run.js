@@ -37,15 +37,37 @@
     }
   });
 
-  function zoomPlan(how) {
+  // The plan shrinks to fit its view for as long as it stays legible, and scrolls after that.
+  const LEGIBLE = 0.72;
+  let planZoom = "auto";
+  function sizePlan() {
     const [plan, view] = [byId("plan"), byId("plan-view")];
+    if (!view?.offsetWidth) return;
     const { width, height } = plan.viewBox.baseVal;
-    const tallest = parseFloat(getComputedStyle(view).maxHeight) - 1;
-    const fitted = Math.min(width, view.offsetWidth, (tallest * width) / height);
-    const wanted = how === "fit" ? fitted : plan.getBoundingClientRect().width * how;
-    root.style.setProperty("--plan-width", `${Math.min(Math.max(wanted, fitted / 2), width * 3)}px`);
-    root.toggleAttribute("data-plan-zoomed", how !== "fit" || fitted < Math.min(width, view.offsetWidth));
+    const style = getComputedStyle(view);
+    const across = Math.min(1, (view.clientWidth - 1) / width);
+    const fit = Math.min(across, (parseFloat(style.maxHeight) - parseFloat(style.paddingBottom) - 1) / height);
+    const scale = { fit, auto: Math.max(fit, Math.min(across, LEGIBLE)) }[planZoom] ?? planZoom;
+    root.style.setProperty("--plan-width", `${scale * width}px`);
   }
+
+  function zoomPlan(how) {
+    const scale = byId("plan").clientWidth / byId("plan").viewBox.baseVal.width;
+    planZoom = how === "fit" ? how : Math.min(Math.max(scale * how, 0.2), 3);
+    sizePlan();
+  }
+
+  function reveal(element, view) {
+    if (!element) return;
+    const [box, frame] = [element, view].map((each) => each.getBoundingClientRect());
+    if (box.top < frame.top || box.bottom > frame.bottom) view.scrollTop += box.top - frame.top - frame.height / 2;
+  }
+
+  addEventListener("resize", sizePlan);
+  document.addEventListener("transom:updated", sizePlan);
+  sizePlan();
+  reveal(document.querySelector(".room.chosen"), byId("plan-view"));
+  reveal(document.querySelector(".bar.on-path.is-failed, .bar.on-path.is-unacknowledged"), byId("timeline-view"));
 
   document.addEventListener("click", (event) => {
     const zoom = event.target.closest("[data-plan-zoom]");
