@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from django.db import transaction
 from django.db.models import Q
-from django.utils.safestring import SafeString, mark_safe
+from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
 from rooms.models import Runbook, Subject
@@ -49,4 +49,4 @@ def markdown(text: str) -> SafeString:
     for token in tokens:
         # A table's alignment comes as a style attribute, which the Content-Security-Policy forbids.
         token.attrs.pop("style", None)
-    return mark_safe(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+    return SafeString(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))

@@ -1,14 +1,14 @@
-"""How quickly an event reaches the screen, and what a large run costs: `python -m tests.benchmarks.pages`."""
+"""How quickly an event reaches the screen, and what a large run costs."""
 
 import shutil
 import statistics
-import tempfile
+import sys
 import time
 
 from playwright.sync_api import sync_playwright
 
+from tests.benchmarks.harness import Figure, fresh_server, p95
 from tests.run_pages.stories import busy, deliver, lately, refund
-from tests.support.server import Server
 
 # Chromium and this process read the same clock. The time is taken in the frame that first has the row.
 WATCH = """() => {
@@ -49,15 +49,15 @@ def load(page, path):
     }""")
 
 
-def report_delays(name, delays):
-    worst = statistics.quantiles(delays, n=20)[-1]
-    print(f"Event to row, {name}: median {statistics.median(delays):.0f} ms, 95th percentile {worst:.0f} ms")
+def delay_figure(name, target, delays):
+    value = f"median {statistics.median(delays):.0f} ms, p95 {p95(delays):.0f} ms"
+    return Figure(f"An event to its row in Chromium, {name}", target, value)
 
 
-def measure(page, api):
+def figures(page, api):
     small = lately()
     refund(small)
-    report_delays("a run of 7 to 47 handoffs", to_the_screen(page, deliver(api, small)))
+    yield delay_figure("in a run of up to 50 handoffs", "median 150 ms", to_the_screen(page, deliver(api, small)))
 
     large = lately()
     large.seconds -= 15_000
@@ -69,29 +69,28 @@ def measure(page, api):
         # A change each time, so that nothing cached for the run's last version serves.
         large.say("agent 0", "Still here")
         loads.append(load(page, f"/p/default/runs/{large.run}/"))
-    served, drawn, size, elements = map(statistics.median, zip(*loads[1:], strict=True))
-    print(f"5,000 handoffs: served in {served:.0f} ms ({loads[0][0]:.0f} ms the first time), loaded in {drawn:.0f} ms")
-    print(f"5,000 handoffs: {elements:,.0f} elements, {size / 1000:.0f} kB")
-    report_delays("a run of 5,000 handoffs", to_the_screen(page, large, rounds=20))
+    served, loaded, size, elements = map(statistics.median, zip(*loads[1:], strict=True))
+    value = f"served in {served:.0f} ms ({loads[0][0]:.0f} ms uncached), loaded in {loaded:.0f} ms"
+    yield Figure("The page of a run of 5,000 handoffs", "300 ms", value)
+    yield Figure("Its elements", "5,000", f"{elements:,.0f} ({size / 1000:.0f} kB)")
+    yield delay_figure("in that run", "", to_the_screen(page, large, rounds=20))
 
+    sizes = []
     for length in (5_000, 5_000_000):
         agents = deliver(api, lately())
         packet = agents.hand_off(payload={"text": "x" * length})
-        served, _, size, _ = load(page, f"/p/default/runs/{agents.run}/?packet={packet}")
-        print(f"A payload of {length:,} bytes, opened: {size / 1000:.1f} kB, served in {served:.0f} ms")
+        sizes.append(load(page, f"/p/default/runs/{agents.run}/?packet={packet}")[2])
+    value = " and ".join(f"{size / 1000:.1f} kB" for size in sizes)
+    yield Figure("The page with a payload of 5 kB open, and of 5 MB", "no larger", value)
 
 
-def main():
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        server = Server(folder).start()
-        try:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            page = browser.new_page(base_url=server.url, viewport={"width": 1440, "height": 960})
-            page.goto(server.sign_in_link())
-            measure(page, server.api())
-        finally:
-            server.kill()
-
-
-if __name__ == "__main__":
-    main()
+def measure():
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        print("No figures for pages: Chromium is not installed", file=sys.stderr)
+        return
+    with fresh_server() as server, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(base_url=server.url, viewport={"width": 1440, "height": 960})
+        page.goto(server.sign_in_link())
+        yield from figures(page, server.api())

@@ -16,13 +16,14 @@ from dashboard.pages.runs.previews import Preview, preview
 from dashboard.pages.runs.selection import Selection
 from dashboard.sockets.feeds import live_page, live_url
 from handoffs import clock, wakeups
-from handoffs.models import EventRow, RecordRow
+from handoffs.models import EventRow
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.terms import is_empty
 from handoffs.protocol.values import DECODER, Json, brief, clean
 from handoffs.readouts import readouts
 from handoffs.snapshots import Snapshot, snapshot, snapshot_of_packet
 from handoffs.store import log
+from handoffs.store.records import find_record
 from rooms.excerpts import excerpts
 from rooms.scene import Scene
 from rooms.staging import stage
@@ -131,7 +132,7 @@ def download_event(request: HttpRequest, viewer: Viewer, seq: int) -> HttpRespon
 def original_record(request: HttpRequest, viewer: Viewer, seq: int) -> HttpResponse:
     """The span or log line that an event was inferred from."""
     for event in log.read(EventRow.objects.filter(project=viewer.project, seq=seq)):
-        for record in RecordRow.objects.filter(project=viewer.project, key=clean(str(event.content.get("record")))):
+        if record := find_record(viewer.project.pk, str(event.content.get("record"))):
             return _json(DECODER.decode(record.body))
     raise Http404
 
@@ -208,7 +209,7 @@ def _fields(values: Json, labels: dict[str, str], part: str, faults: Collection[
     for key, label in labels.items():
         value = values.get(key)
         at_fault = any(fault == key or fault.startswith((f"{key}.", f"{key}[")) for fault in faults)
-        texts = value if isinstance(value, list) else [value]
+        texts: list[Any] = value if isinstance(value, list) else [value]
         if key not in values or (is_empty(value) and key not in _DATA and not key.endswith("ools")):
             if at_fault:
                 fields.append(Field(clean(key), part, label, at_fault))

@@ -61,7 +61,8 @@ class _Writer:
             return
 
         self.add(label + opening, depth, path in self.faults)
-        skipped, found = 0, set()
+        skipped = 0
+        found: set[str] = set()
         for number, (key, item) in enumerate(value.items() if isinstance(value, dict) else enumerate(value)):
             full = number >= _MOST_ITEMS or depth >= _DEEPEST
             full = full or self.letters > _MOST_LETTERS or len(self.lines) > _MOST_LINES

@@ -2,21 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from dashboard.pages.runs.selection import Selection
-from handoffs.protocol.moments import SECOND
-from rooms.scene import PROBLEMS, Handoff, Scene
+from handoffs.protocol.moments import SECOND, iso
+from handoffs.protocol.values import brief
+from rooms.scene import PROBLEMS, Handoff, Scene, Tone
+from rooms.templatetags.pictures import anchor
 
 PAGE = 100
+
+_UNANSWERED = {"awaiting": "state is-waiting", "unacknowledged": "state is-unacknowledged"}
+_VERDICTS = {"PASS": "state is-done", "WARN": "state is-warning"}
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    text: str
+    classes: str = "muted"
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    handoff: Handoff
-    wait: float
-    """How long it waited, or has waited, to be acknowledged."""
-    waiting_since: int | None
-    """A moment on Transom's clock, while that wait is still growing."""
+    """All text, as a hundred of these are rendered after every change and a template's logic is slow."""
+
+    id: str
+    key: str
+    classes: str
+    link: str
+    delivery: str
+    sent: str
+    route: str
+    objective: str
+    arrival: Cell
+    waiting_since: str
+    """A moment on Transom's clock, while the wait for an acknowledgement is still growing."""
+    waited: str
+    work: Cell
+    verdict: Cell
+    why: Cell
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +78,9 @@ def table(scene: Scene, handoffs: Sequence[Handoff], selection: Selection) -> Ta
     problems = [number for number, each in enumerate(handoffs) if each.tone in PROBLEMS]
     onward = [number for number in problems if chosen is None or number > chosen] or problems
     back = [number for number in problems if chosen is None or number < chosen] or problems
+    link = selection.link(packet="")
     return Table(
-        rows=[_row(each, scene) for each in handoffs[start : start + PAGE]],
+        rows=[_row(each, scene, link, each.id == packet) for each in handoffs[start : start + PAGE]],
         start=start,
         total=total,
         following=following,
@@ -66,8 +91,52 @@ def table(scene: Scene, handoffs: Sequence[Handoff], selection: Selection) -> Ta
     )
 
 
-def _row(handoff: Handoff, scene: Scene) -> Row:
-    until = next((at for at in (handoff.acknowledged, handoff.ended) if at is not None), None)
-    if until is None and scene.live:
-        return Row(handoff, scene.now - handoff.sent, scene.origin + scene.lag + int(handoff.sent * SECOND))
-    return Row(handoff, (scene.now if until is None else until) - handoff.sent, None)
+def _row(handoff: Handoff, scene: Scene, link: str, chosen: bool) -> Row:
+    counting = scene.live and handoff.delivery in _UNANSWERED and handoff.ended is None
+    recovered = handoff.open_tone is not handoff.tone
+    # The isolates keep a right-to-left name from turning the arrow round.
+    source, target = (f"\u2068{brief(name, 24)}\u2069" for name in (handoff.source, handoff.target))
+    return Row(
+        id=handoff.id,
+        key=anchor(handoff.id),
+        classes=f"is-{handoff.tone}{' chosen' * chosen}",
+        link=link + quote(handoff.id, safe=""),
+        delivery=handoff.delivery,
+        sent=scene.place(handoff.sent),
+        route=f"{source} → {target}",
+        objective=handoff.objective or "–",
+        arrival=_arrival(handoff, scene, counting),
+        waiting_since=iso(scene.origin + scene.lag + int(handoff.sent * SECOND)) if counting else "",
+        waited=scene.place(scene.now - handoff.sent) if counting else "",
+        work=_work(handoff),
+        verdict=Cell(handoff.verdict, _VERDICTS.get(handoff.verdict, "state is-failed"))
+        if handoff.verdict
+        else Cell("–"),
+        why=Cell(
+            "Recovered. " * recovered + (handoff.note or handoff.summary),
+            "" if handoff.open_tone in PROBLEMS else "muted",
+        ),
+    )
+
+
+def _arrival(handoff: Handoff, scene: Scene, counting: bool) -> Cell:
+    if handoff.acknowledged is not None:
+        return Cell(
+            "taken" if scene.steps else f"in {scene.length(handoff.acknowledged - handoff.sent)}", "state is-done"
+        )
+    if handoff.delivery in _UNANSWERED:
+        waited = (
+            ""
+            if counting
+            else f" {scene.length((scene.now if handoff.ended is None else handoff.ended) - handoff.sent)}"
+        )
+        return Cell(handoff.delivery + waited, _UNANSWERED[handoff.delivery])
+    return Cell(handoff.delivery, "muted" if handoff.delivery == "withdrawn" else "state")
+
+
+def _work(handoff: Handoff) -> Cell:
+    """Its status, unless there is more to say that neither its delivery nor its verdict says."""
+    status = handoff.status.replace("_", " ")
+    if handoff.tone in (Tone.DONE, Tone.WAITING) or handoff.word in (handoff.delivery, "bad result"):
+        return Cell(status)
+    return Cell(status if handoff.tone is Tone.WORKING else handoff.word, "state")
