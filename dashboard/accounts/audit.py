@@ -39,7 +39,9 @@ def _signature(name: str, sender_id: str) -> str:
 
 
 def _lines(facts: dict[str, Any]) -> str:
-    return "\n".join(f"{name}: {brief(value, _LONGEST_VALUE)}" for name, value in facts.items() if value is not None)
+    """One line each, so that an agent's text cannot pose as another fact."""
+    stated = ((name, brief(value, _LONGEST_VALUE)) for name, value in facts.items() if value is not None)
+    return "\n".join(f"{name}: {' ↵ '.join(text.splitlines())}" for name, text in stated)
 
 
 @receiver(contract_stored)

@@ -5,6 +5,7 @@ from dashboard.accounts.models import RoomDeciders
 from handoffs.escalations import find_escalation
 from handoffs.placements import place
 from handoffs.protocol.refusals import Refused
+from rooms.models import label_room
 from tests.support.agents import Agents
 
 
@@ -106,3 +107,42 @@ def test_two_guarded_rooms_need_someone_whom_both_name(project, agents, signed_i
             check_may_decide(project, escalation, person)
     legal.people.add(treasurer.user)
     check_may_decide(project, escalation, treasurer.user)
+
+
+def test_an_admin_names_deciders_and_lifts_the_limit(project, agents, signed_in):
+    admin, approver, viewer = signed_in("admin"), signed_in("approver").user, signed_in("viewer").user
+    agents.send("agent.joined", actor="clerk", room="payments")
+    escalation = find_escalation(project.pk, agents.escalate())
+
+    for people in ([viewer.pk], []):
+        assert admin.post("/p/support/settings/deciders/", {"room": "payments", "people": people}).status_code == 422
+    admin.post("/p/support/settings/deciders/", {"room": " payments ", "people": [approver.pk]})
+    assert deciders_of(project, escalation) == {"payments": [approver.username]}
+
+    admin.post(f"/p/support/settings/deciders/{project.room_deciders.get().pk}/remove/")
+    assert deciders_of(project, escalation) == {}
+
+
+def test_a_renamed_room_can_be_named_as_the_pages_call_it(project, signed_in):
+    admin = signed_in("admin")
+    label_room(project.pk, "payments", "The till")
+    admin.post("/p/support/settings/deciders/", {"room": "The till", "people": [admin.user.pk]})
+    assert project.room_deciders.get().room == "payments"
+
+
+def test_a_room_that_no_run_has_is_pointed_out(signed_in):
+    admin = signed_in("admin")
+    page = admin.post("/p/support/settings/deciders/", {"room": "paymnets", "people": [admin.user.pk]}, follow=True)
+    assert "no recent run has a room named paymnets" in page.text
+
+
+@pytest.mark.parametrize("change", ["remove", "role"])
+def test_a_room_whose_last_decider_goes_stays_shut(project, agents, signed_in, treasurer, change):
+    admin = signed_in("admin")
+    escalation = find_escalation(project.pk, agents.escalate(actor="payments"))
+    admin.post(f"/p/support/settings/members/{treasurer.user.memberships.get().pk}/{change}/", {"role": "viewer"})
+
+    for person in (admin.user, treasurer.user):
+        with pytest.raises(Refused, match="Nobody may decide"):
+            check_may_decide(project, escalation, person)
+    assert "Nobody can decide" in admin.get("/p/support/settings/members/").text

@@ -18,6 +18,7 @@ from handoffs.models import Project, Role, RunRow
 from handoffs.placements import placements
 from handoffs.protocol.refusals import Refused
 from handoffs.snapshots import snapshot
+from rooms.models import room_labels
 from rooms.seating import seat
 
 _RECENT_RUNS = 10
@@ -32,6 +33,7 @@ def list_members(request: HttpRequest, viewer: Viewer) -> HttpResponse:
         if form.is_valid():
             secret = members.invite(viewer, form.cleaned_data["invitee"], form.cleaned_data["role"])
             return shown_once.redirect_with(request, link("members", project.name), secret)
+    labels, guarded = room_labels(project.pk), project.room_deciders.prefetch_related("people").order_by("room")
     context: dict[str, Any] = {
         "section": "settings",
         "tab": "members",
@@ -39,7 +41,7 @@ def list_members(request: HttpRequest, viewer: Viewer) -> HttpResponse:
         "members": project.memberships.filter(user__is_superuser=False)
         .select_related("user")
         .order_by("user__username"),
-        "rooms": project.room_deciders.prefetch_related("people").order_by("room"),
+        "rooms": [(each, labels.get(each.room)) for each in guarded],
     }
     if viewer.is_admin:
         context |= {"form": form, "roles": MEMBER_ROLES, "invitations": members.pending_invitations(project)}
@@ -102,6 +104,8 @@ def name_deciders(request: HttpRequest, viewer: Viewer) -> HttpResponse:
         form = DecidersForm(project, initial={"room": room, "people": named.people.all() if named else []})
     if form.is_valid():
         room = form.cleaned_data["room"]
+        if room not in known:
+            room = next((name for name, label in known.items() if label == room), room)
         members.name_deciders(viewer, room, list(form.cleaned_data["people"]))
         if room in known:
             messages.success(request, f"Only the people you named may now decide for {room}.")
@@ -109,7 +113,7 @@ def name_deciders(request: HttpRequest, viewer: Viewer) -> HttpResponse:
             # A misspelt room would look guarded and guard nothing.
             messages.warning(request, f"Saved, but no recent run has a room named {room}. Check its spelling.")
         return _back(viewer)
-    context = {"section": "settings", "tab": "members", "form": form, "known_rooms": known}
+    context = {"section": "settings", "tab": "members", "form": form, "known_rooms": list(known.items())[:200]}
     return render_page(request, viewer, "settings/deciders.html", context, 422 if form.errors else 200)
 
 
@@ -122,13 +126,15 @@ def open_room(request: HttpRequest, viewer: Viewer, deciders_id: int) -> HttpRes
     return _back(viewer)
 
 
-def _recent_rooms(project: Project) -> list[str]:
+def _recent_rooms(project: Project) -> dict[str, str]:
+    """Each room's name, and what the pages call it."""
+    labels = room_labels(project.pk)
     placed = placements(project.pk)
     recent = RunRow.objects.filter(project=project).order_by("-updated").values_list("run_id", flat=True)
-    rooms = set(placed.values())
+    rooms = {*placed.values(), *labels}
     for run in filter(None, (snapshot(project, run_id) for run_id in recent[:_RECENT_RUNS])):
         rooms.update(seat(run, placed).values())
-    return sorted(rooms)
+    return {room: labels.get(room, room) for room in sorted(rooms)}
 
 
 def _back(viewer: Viewer) -> HttpResponse:

@@ -1,0 +1,93 @@
+"""A project with one of everything that a URL can name, and someone in every role."""
+
+import re
+import uuid
+from urllib.parse import urlencode
+
+from django.apps import apps
+from django.contrib.auth.models import User
+from django.test import Client
+
+from dashboard.access import Viewer
+from dashboard.accounts import members
+from dashboard.accounts.models import Membership
+from handoffs.models import Project, Role, Token
+from handoffs.tokens import create_token
+from tests.support.agents import Agents, Api
+
+SECRET = "for-members-only"
+"""It is in all of the project's contents, and in none of their ids."""
+
+
+class Tenant:
+    """An empty project. `people` and `tokens` are by role."""
+
+    def __init__(self):
+        self.project = Project.objects.create(name=f"project-{uuid.uuid4().hex[:8]}")
+        self.people = {role: self._member(role) for role in ("viewer", "approver", "admin")}
+        self.tokens = {role: create_token(self.project, Role(role), role)[1] for role in Role.values}
+
+    def _member(self, role):
+        client = Client(raise_request_exception=False)
+        client.user = User.objects.create_user(f"{role}-{uuid.uuid4().hex[:8]}")
+        Membership.objects.create(project=self.project, user=client.user, role=role)
+        client.force_login(client.user, "django.contrib.auth.backends.ModelBackend")
+        return client
+
+
+class World(Tenant):
+    def __init__(self):
+        super().__init__()
+        project, api = self.project, Api(Client(), self.tokens["admin"])
+        admin = Viewer(self.people["admin"].user, project, Role.ADMIN)
+        api.put_contract("refunds", payloadSchema={"description": SECRET})
+        agents = Agents(api)
+        agents.send("run.started", name=SECRET)
+        packet = agents.hand_off(objective=SECRET, payload={"note": SECRET})
+        agents.work(packet, "failed", output=SECRET, errorMessage=SECRET)
+        escalation = agents.escalate(question=SECRET, proposal={"note": SECRET})
+        members.invite(admin, SECRET, Role.VIEWER)
+        members.name_deciders(admin, SECRET, [admin.user])
+        rule = project.notification_rules.create(
+            name=SECRET, triggers="escalation.raised", channel="webhook", url="http://127.0.0.1:1/", destination=SECRET
+        )
+
+        self.examples = {
+            "project": project.name,
+            "run_id": agents.run,
+            "packet_id": packet,
+            "escalation_id": escalation,
+            "seq": 2,
+            "name": "refunds",
+            "version": 1,
+            "secret": "not-a-real-one",
+            "member_id": self._member("viewer").user.memberships.get().pk,
+            "token_id": create_token(project, Role.VIEWER, SECRET)[0].pk,
+            "invitation_id": project.invitations.get().pk,
+            "deciders_id": project.room_deciders.get().pk,
+            "rule_id": rule.pk,
+        }
+        """By the name of the URL's parameter."""
+        self.query = urlencode(
+            {"run": agents.run, "runId": agents.run, "packet": packet, "request": escalation, "key": "payload"}
+        )
+
+    def url(self, route, **instead):
+        def example(match):
+            assert match[1] in self.examples, (
+                f"{route} takes <{match[1]}>. Make such an object in tests/access/world.py, and add it to `examples`."
+            )
+            return str((self.examples | instead)[match[1]])
+
+        return "/" + re.sub(r"<(\w+)>", example, route) + "?" + self.query
+
+    def contents(self):
+        """Every row that belongs to the project, to tell whether a request changed anything."""
+        rows = {"project": list(Project.objects.filter(pk=self.project.pk).values())}
+        for model in apps.get_models():
+            fields = [field.attname for field in model._meta.concrete_fields]
+            if "project_id" in fields:
+                if model is Token:
+                    fields.remove("last_used_at")
+                rows[model.__name__] = list(model.objects.filter(project=self.project).order_by("pk").values(*fields))
+        return rows
