@@ -27,6 +27,14 @@ WRITERS = {
     "p/<project>/inbox/<escalation_id>/edit/": "approver",
     "p/<project>/rooms/<name>/": "approver",
     "p/<project>/agents/<name>/": "approver",
+    "p/<project>/runs/<run_id>/verdict/": "approver",
+    "p/<project>/runs/<run_id>/post-mortem/start/": "approver",
+    "p/<project>/runs/<run_id>/post-mortem/write/": "approver",
+    "p/<project>/runs/<run_id>/post-mortem/comments/": "approver",
+    "p/<project>/runs/<run_id>/post-mortem/comments/<number>/remove/": "approver",
+    "p/<project>/runs/<run_id>/post-mortem/actions/": "approver",
+    "p/<project>/runs/<run_id>/post-mortem/actions/<number>/": "approver",
+    "p/<project>/runs/<run_id>/post-mortem/actions/<number>/remove/": "approver",
     "p/<project>/demo/play/": "approver",
     "p/<project>/contract-draft/": "viewer",  # It tries a draft out, and stores nothing.
 }

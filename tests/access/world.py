@@ -52,6 +52,10 @@ class World(Tenant):
             name=SECRET, triggers="escalation.raised", channel="webhook", url="http://127.0.0.1:1/", destination=SECRET
         )
 
+        post_mortem = project.post_mortems.create(run_id=agents.run)
+        post_mortem.comments.create(pk=post_mortem.pk, text=SECRET)
+        post_mortem.actions.create(pk=post_mortem.pk, text=SECRET)
+
         self.examples = {
             "project": project.name,
             "run_id": agents.run,
@@ -65,12 +69,12 @@ class World(Tenant):
             "token_id": create_token(project, Role.VIEWER, SECRET)[0].pk,
             "invitation_id": project.invitations.get().pk,
             "deciders_id": project.room_deciders.get().pk,
+            "number": post_mortem.pk,
             "rule_id": rule.pk,
         }
         """By the name of the URL's parameter."""
-        self.query = urlencode(
-            {"run": agents.run, "runId": agents.run, "packet": packet, "request": escalation, "key": "payload"}
-        )
+        named = {"run": agents.run, "runId": agents.run, "packet": packet, "request": escalation}
+        self.query = urlencode(named | {"key": "payload", "of": "sent"})
 
     def url(self, route, **instead):
         def example(match):
