@@ -9,6 +9,7 @@ A route is spelt as in its `path()`, without the converters.
 
 PUBLIC = {
     "healthz",
+    "metrics",  # It has a token of its own, and is off without one.
     "sign-in/",
     "sign-in/<secret>/",
     "sign-out/",
@@ -20,6 +21,7 @@ PUBLIC = {
 WRITERS = {
     "api/v1/events": "agent",
     "api/v1/imports": "agent",
+    "api/v1/hooks/claude-code": "agent",
     "v1/traces": "agent",
     "api/v1/escalations/<escalation_id>/decision": "approver",
     "api/v1/packets/<packet_id>/verdict": "approver",

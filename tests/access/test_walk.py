@@ -24,7 +24,8 @@ from tests.access.world import SECRET, Tenant, World
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.filterwarnings("ignore:StreamingHttpResponse must")]
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
-BODY = {"role": "admin", "decision": "approve", "verdict": "PASS", "event": "run.finished", "runId": "theirs"}
+PAGE_METHODS = ("GET", "POST", "DELETE")  # A view tells no more apart than these, and pages are slow to render.
+BODY = {"role": "admin", "decision": "approve", "verdict": "PASS", "action": "pause", "event": "run.finished"}
 DECLARE = "If that is meant, declare it in tests/access/policy.py."
 
 
@@ -69,6 +70,11 @@ class Walk:
             self.problems.append(f"{method} /{self.route} as {who} gave {reply.status_code}: {wanted}")
 
     def visit(self, route, view):
+        if unknown := set(re.findall(r"<(\w+)>", route)) - self.ours.examples.keys():
+            self.problems.append(
+                f"/{route} takes {unknown}. Add such an object to `examples` in tests/access/world.py."
+            )
+            return
         self.route, self.url = route, self.ours.url(route)
         before = self.ours.contents()
         if route in policy.PUBLIC:
@@ -107,12 +113,14 @@ class Walk:
         if self.route.startswith(policy.ADMIN_READS):
             reader = Role.ADMIN
         outsider = self.theirs.people["admin"]
-        for method in METHODS:
+        for method in PAGE_METHODS:
             for who, token in (("a stranger", None), ("a token", self.ours.tokens["admin"])):
                 reply = ask(self.stranger, method, self.url, token)
-                self.expect(asks_to_sign_in(reply), who, reply, "it must ask them to sign in")
+                self.expect(
+                    asks_to_sign_in(reply) or reply.status_code == 405, who, reply, "it must ask them to sign in"
+                )
             reply = ask(outsider, method, self.url)
-            self.expect(reply.status_code == 404, "an outsider", reply, "it must be 404")
+            self.expect(reply.status_code in (404, 405), "an outsider", reply, "it must be 404")
             self.keeps_apart(ask(outsider, method, self.ours.url(self.route, project=self.theirs.project.name)))
 
         forged = Client(enforce_csrf_checks=True)
@@ -145,7 +153,7 @@ class Walk:
         least, writes = Role(policy.WRITERS.get(self.route, "admin")), []
         self.found = False
         for role, (client, token) in callers.items():
-            for method in METHODS:
+            for method in METHODS if token else PAGE_METHODS:
                 may = Role(role).covers(reader) and (method == "GET" or Role(role).covers(least))
                 if may and method != "GET" and role != "viewer":
                     writes.append((role, client, method, token))

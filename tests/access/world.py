@@ -11,7 +11,7 @@ from django.test import Client
 from dashboard.access import Viewer
 from dashboard.accounts import members
 from dashboard.accounts.models import Membership
-from handoffs.models import Project, Role, Token
+from handoffs.models import Project, RecordRow, Role, Token
 from handoffs.tokens import create_token
 from tests.support.agents import Agents, Api
 
@@ -42,7 +42,8 @@ class World(Tenant):
         admin = Viewer(self.people["admin"].user, project, Role.ADMIN)
         api.put_contract("refunds", payloadSchema={"description": SECRET})
         agents = Agents(api)
-        agents.send("run.started", name=SECRET)
+        api.post("events", agents.event("run.started", name=SECRET) | {"record": "first"})
+        RecordRow.objects.create(project=project, key="first", received=0, body=f'"{SECRET}"')
         packet = agents.hand_off(objective=SECRET, payload={"note": SECRET})
         agents.work(packet, "failed", output=SECRET, errorMessage=SECRET)
         escalation = agents.escalate(question=SECRET, proposal={"note": SECRET})
@@ -61,7 +62,8 @@ class World(Tenant):
             "run_id": agents.run,
             "packet_id": packet,
             "escalation_id": escalation,
-            "seq": 2,
+            "seq": 1,
+            "key": "first",
             "name": "refunds",
             "version": 1,
             "secret": "not-a-real-one",
@@ -77,13 +79,8 @@ class World(Tenant):
         self.query = urlencode(named | {"key": "payload", "of": "sent"})
 
     def url(self, route, **instead):
-        def example(match):
-            assert match[1] in self.examples, (
-                f"{route} takes <{match[1]}>. Make such an object in tests/access/world.py, and add it to `examples`."
-            )
-            return str((self.examples | instead)[match[1]])
-
-        return "/" + re.sub(r"<(\w+)>", example, route) + "?" + self.query
+        values = self.examples | instead
+        return "/" + re.sub(r"<(\w+)>", lambda match: str(values[match[1]]), route) + "?" + self.query
 
     def contents(self):
         """Every row that belongs to the project, to tell whether a request changed anything."""
