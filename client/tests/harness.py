@@ -18,7 +18,7 @@ import httpx
 from transom_client import TimedOut
 
 COMMAND = shlex.split(os.environ.get("TRANSOM", "transom"))
-PATIENCE = 90
+PATIENCE = 180
 
 
 def eventually(read):

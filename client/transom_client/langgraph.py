@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +22,7 @@ from ._fields import Choice
 __all__ = ["Approvals"]
 
 _Graph = Pregel[Any, Any, Any, Any]
+_INNER_NODE = re.compile(r"tools|agent|model|(pre|post)_model_hook|.*\.(before|after)_(agent|model)")
 
 
 class Approvals(BaseApprovals):
@@ -103,7 +105,7 @@ def _conversation(config: RunnableConfig) -> str:
 
 def _agent(graph: _Graph, node: str) -> str:
     """The node, unless it is one of the inner parts of a graph that is itself the agent."""
-    return graph.get_name() if node == "tools" or node.endswith(".after_model") else node
+    return graph.get_name() if _INNER_NODE.fullmatch(node) else node
 
 
 def _command(pauses: Mapping[str, _Pause], rulings: Sequence[Ruling]) -> Command[Any]:
