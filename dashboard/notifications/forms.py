@@ -28,7 +28,7 @@ class RuleForm(forms.Form):
         max_length=2_000,
         widget=forms.TextInput({"autocomplete": "off", "spellcheck": "false"}),
         help_text=(
-            "For Slack, Discord or Teams, the incoming webhook’s address. For e-mail, "
+            "For Slack or Discord, the incoming webhook’s address. For e-mail, "
             "<code>mailtos://user:password@smtp.example.com?from=transom@example.com&amp;to=ops@example.com</code>. "
             "Other services take their Apprise URL. It is never shown again."
         ),

@@ -187,6 +187,7 @@ def test_an_edit_keeps_the_types_of_what_was_not_touched(agents, approver):
     [
         ({"field-1": "5000"}, "greater than the maximum of 1000"),
         ({"field-1": "1,50"}, "Write a number"),
+        ({"field-1": "1e-" + "9" * 30}, "too many digits"),
         ({"field-1": ""}, "cannot be left empty"),
         ({"mode": "json", "json": '{"order": "1", "amount": "90"}'}, 'amount is text ("90"), not a number'),
         ({"mode": "json", "json": '{"order": "1", "amount": 9, "amount": 900}'}, "amount appears twice"),
@@ -221,13 +222,22 @@ def test_an_edit_of_a_held_packet_must_pass_every_contract(agents, api, approver
     route = {"source": "planner", "target": "coder"}
     api("admin").put_contract("a", route=route, requireApproval=True, payloadSchema={"required": ["amount"]})
     api("admin").put_contract("b", route=route, payloadSchema={"properties": {"amount": {"maximum": 500}}})
-    packet = agents.hand_off(payload={"amount": 900})
+    packet = agents.hand_off(payload={"amount": 900}, tools=["pay"], budget={"cost": 2.5})
     escalation = agents.packet(packet)["escalationId"]
     assert "Why it is held payload.amount: 900 is greater than" in words(approver.get(INBOX))
+    assert "also grants the tools pay; a budget of cost 2.5" in words(approver.get(INBOX))
 
     assert edit(approver, escalation, mode="json", json='{"amount": 600}')[1]().status_code == 422
     edit(approver, escalation, mode="json", json='{"amount": 400}')[1]()
     assert agents.packet(packet)["payload"] == {"amount": 400}
+    agents.acknowledge(packet)
+    history = words(approver.get(INBOX, {"show": "decided"}))
+    assert 'planner · {"amount": 400}' in history and "Taken up by coder" in history
+
+
+def test_a_token_does_not_pass_for_a_person(agents, api, approver):
+    api("approver").decide(agents.escalate(), "approve")
+    assert "by approver (a token)" in words(approver.get(INBOX, {"show": "decided"}))
 
 
 def test_a_huge_proposal_keeps_the_page_small_and_is_not_approved_unread(agents, approver):

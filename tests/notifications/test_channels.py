@@ -1,6 +1,7 @@
 import email
 import email.policy
 import json
+import re
 import socket
 import socketserver
 import threading
@@ -10,6 +11,7 @@ import requests
 
 from handoffs.notifications import addresses, channels, deliveries
 from handoffs.notifications.models import Trigger
+from tests.support.server import ROOT
 
 UNRULY = "<!channel> @everyone &lt;!here&gt; <@U1> [pay](https://elsewhere.test)\r\nBcc: x@elsewhere.test\u202e\x00"
 
@@ -148,3 +150,8 @@ def test_which_addresses_are_public():
 def test_a_url_that_cannot_work_is_explained(channel, url, reason):
     with pytest.raises(channels.Undeliverable, match=reason):
         channels.describe(channel, url)
+
+
+def test_the_urls_in_the_manual_are_understood():
+    urls = re.findall(r"^\| ([\w-]+) \| `(\w+://.+)` \|$", (ROOT / "docs/notifications.md").read_text(), re.MULTILINE)
+    assert [channels.describe("apprise", url).lower() for _, url in urls] == [name.lower() for name, _ in urls] != []

@@ -1,9 +1,10 @@
 """A request as people see it: the card that the inbox and the run page share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, lru_cache
 from itertools import islice
+from typing import Any
 
 from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
@@ -24,7 +25,7 @@ from rooms.runbooks import markdown, runbooks_for
 from rooms.seating import seat
 
 MOST_CHANGES = 200
-_CARD_LINES, _CARD_CHARACTERS = 14, 700
+_CARD_LINES, _CARD_CHARACTERS = 9, 500
 _TONES = {"open": "approval", "rejected": "failed", "expired": "unacknowledged"}
 
 
@@ -38,8 +39,11 @@ class Asked:
 @dataclass(frozen=True)
 class Answer:
     note: SafeString
-    changes: list[exact.Change]
-    approved: exact.Shown | None
+    by_token: bool
+    """A token can be given a person's name, and must not pass for them."""
+    changes: list[exact.Change] = field(default_factory=list)
+    approved: exact.Shown | None = None
+    preview: SafeString | None = None
 
 
 @dataclass
@@ -92,6 +96,25 @@ class Request:
         )
 
     @property
+    def preview(self) -> SafeString:
+        """Of what was approved, if that is not what was asked."""
+        return self.answer.preview if self.answer and self.answer.preview else self.asked.preview
+
+    @property
+    def grants(self) -> SafeString:
+        """The authority that releasing a held packet hands over with its payload."""
+        terms = self.packet.terms if self.packet else None
+        if terms is None:
+            return exact.prose("")
+        parts = {
+            "the tools": terms.tools,
+            "tools to delegate:": terms.delegable_tools,
+            "sole control of": list(terms.owns.values()),
+            "a budget of": [f"{name} {amount:,.15g}" for name, amount in terms.budget.items()],
+        }
+        return exact.prose("; ".join(f"{label} {', '.join(names)}" for label, names in parts.items() if names))
+
+    @property
     def is_whole(self) -> bool:
         return self.asked.proposal is None or self.asked.proposal.whole
 
@@ -99,7 +122,7 @@ class Request:
     def fits_a_card(self) -> bool:
         shown = self.asked.proposal
         small = shown is None or (shown.lines <= _CARD_LINES and shown.characters <= _CARD_CHARACTERS)
-        return small and len(self.asked.question) <= _CARD_CHARACTERS
+        return small and not (shown and shown.cautions) and len(self.asked.question) <= _CARD_CHARACTERS
 
     @cached_property
     def run(self) -> Snapshot | None:
@@ -157,15 +180,21 @@ def _asked(project_id: int, _born: datetime, seq: int | None) -> Asked:
     return Asked(
         exact.prose(details.get("question", "").strip() or "A request with no question", exact.WHOLE_CHARACTERS),
         None if proposal is None else exact.show(proposal),
-        exact.prose("" if proposal is None else brief(proposal, 140).replace("\n", " ")),
+        _preview(proposal),
     )
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _answer(project_id: int, _born: datetime, raised_seq: int | None, settled_seq: int | None) -> Answer:
-    details = details_of(project_id, settled_seq)
+    decided = next(iter(log.find(project_id, "seq", [settled_seq or 0])), None)
+    details, by_token = (decided.details, decided.sender_id.startswith("token:")) if decided else ({}, False)
     note = exact.prose(details.get("note", ""), exact.WHOLE_CHARACTERS)
     if details.get("decision") != "edit":
-        return Answer(note, [], None)
-    changes = exact.changes(details_of(project_id, raised_seq).get("proposal"), details["proposal"])
-    return Answer(note, list(islice(changes, MOST_CHANGES)), exact.show(details["proposal"]))
+        return Answer(note, by_token)
+    approved = details.get("proposal")
+    changes = exact.changes(details_of(project_id, raised_seq).get("proposal"), approved)
+    return Answer(note, by_token, list(islice(changes, MOST_CHANGES)), exact.show(approved), _preview(approved))
+
+
+def _preview(proposal: Any) -> SafeString:
+    return exact.prose("" if proposal is None else brief(proposal, 140).replace("\n", " "))

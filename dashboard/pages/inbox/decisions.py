@@ -95,7 +95,7 @@ def _review(it: Request, asked: Json, proposal: Any) -> dict[str, Any]:
     if len(changes) > MOST_CHANGES or not all(each.after.whole for each in changes if each.after):
         raise Refused("invalid_decision", "That is more change than a page can show. Make it through the API.")
     if not changes and "approve" in it.escalation.allow:
-        raise Refused("invalid_decision", "Nothing is changed yet. To take the proposal as it is, cancel and approve.")
+        raise Refused("invalid_decision", "Nothing is changed yet. To take the proposal as it is, go back and approve.")
     return {"changes": changes, "reviewed": fingerprint(proposal)}
 
 

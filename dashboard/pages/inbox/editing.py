@@ -92,7 +92,7 @@ def from_json(text: str) -> Any:
         raise
     except RecursionError:
         raise Unreadable("This is nested too deeply.") from None
-    except ValueError:
+    except (ValueError, ArithmeticError):
         raise Unreadable("A number has too many digits.") from None
 
 

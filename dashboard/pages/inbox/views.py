@@ -18,13 +18,15 @@ from handoffs.notifications import deliveries
 from handoffs.protocol.values import clean, dump
 
 _PAGE = 50
+# A held handoff's receiver learns of the decision from the packet, and need never read the escalation.
+_COLLECTED_OR_HELD = Q(state__contains='"collected":true') | Q(state__contains='"at_gate":true')
 _OUTCOMES = {
     "approved": ("Approved", Q(status="approved")),
     "rejected": ("Rejected", Q(status="rejected")),
     "answered": ("Answered", Q(status="answered")),
     "expired": ("Expired", Q(status="expired")),
     "withdrawn": ("Withdrawn", Q(status="withdrawn")),
-    "uncollected": ("Not collected", Q(decided_by__isnull=False) & ~Q(state__contains='"collected":true')),
+    "uncollected": ("Not collected", Q(decided_by__isnull=False) & ~_COLLECTED_OR_HELD),
 }
 
 
