@@ -11,8 +11,9 @@ from handoffs.protocol.admission import admit
 from handoffs.protocol.books import Books
 from handoffs.protocol.events import Event, Sender, check_limits, read_event
 from handoffs.protocol.packets import FINAL
+from handoffs.protocol.redaction import alike, is_redacted
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.protocol.values import Json, fingerprint, same
+from handoffs.protocol.values import Json, fingerprint
 
 _ENVELOPE = ("packetId", "runId", "taskId")
 _STATE = ("status", "createdAt", "statusUpdatedAt", "result")
@@ -71,7 +72,9 @@ def admit_whole(books: Books, whole: WholePacket, sender: Sender, now: int, defa
         stored = admit(books, whole, sender, now, default_run)
     else:
         first, again = books.event(packet.terms.seq).details, whole.details
-        changed = [name for name in sorted(_FIXED & first.keys() & again.keys()) if not same(first[name], again[name])]
+        # Redacting a payload replaces its checksum too.
+        fixed = _FIXED - {"checksum"} if is_redacted(first.get("payload")) else _FIXED
+        changed = [name for name in sorted(fixed & first.keys() & again.keys()) if not alike(first[name], again[name])]
         reassigns = whole.change is not None and whole.change.type == "packet.assigned"
         if not reassigns and again["target"] not in (first["target"], books.state(packet).target):
             changed.append("target")
