@@ -164,6 +164,7 @@ class _Server(daphne.Server):  # type: ignore[misc]
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> asyncio.Queue[dict[str, Any]]:
         queue: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+        frame_turn = contextlib.AsyncExitStack()
         protocol.transport.setTcpNoDelay(True) if hasattr(protocol.transport, "setTcpNoDelay") else None
 
         async def receive() -> dict[str, Any]:
@@ -173,10 +174,14 @@ class _Server(daphne.Server):  # type: ignore[misc]
                     return {"type": "http.request", "body": chunk, "more_body": True}
                 protocol.body.close()
                 protocol.body = None
+            # The application asks for the next frame only once it is done with a large one.
+            await frame_turn.aclose()
             protocol.listening = True
             message = await queue.get()
             if isinstance(protocol, _WebSocket):
                 protocol.listening = False
+                if len(message.get("bytes", b"")) > _CHUNK:
+                    await frame_turn.enter_async_context(turnstile.turn(None, len(message["bytes"]), patience=None))
                 protocol.taken(message)
             return message
 
@@ -188,7 +193,7 @@ class _Server(daphne.Server):  # type: ignore[misc]
 
         async def run() -> None:
             try:
-                async with protocol.turn() if isinstance(protocol, _Request) else contextlib.nullcontext():
+                async with protocol.turn() if isinstance(protocol, _Request) else frame_turn:
                     await self.application(scope | {"asgi": {"version": "3.0"}}, receive, send)
             except Unavailable as refusal:
                 if not isinstance(protocol, _Request):

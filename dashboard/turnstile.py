@@ -26,13 +26,13 @@ class _Budget:
         self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
 
     @contextlib.asynccontextmanager
-    async def share(self, amount: int) -> AsyncIterator[None]:
+    async def share(self, amount: int, patience: float | None) -> AsyncIterator[None]:
         amount, granted = min(amount, self._total), asyncio.get_running_loop().create_future()
         self._waiting.append((amount, granted))
         self._grant()
         try:
             try:
-                async with asyncio.timeout(_PATIENCE):
+                async with asyncio.timeout(patience):
                     await granted
             except TimeoutError:
                 raise overloaded() from None
@@ -55,12 +55,12 @@ _tokens: WeakValueDictionary[bytes, _Budget] = WeakValueDictionary()
 
 
 @contextlib.asynccontextmanager
-async def turn(credential: bytes | None, size: int) -> AsyncIterator[None]:
-    """Raises Unavailable if the turn does not come."""
+async def turn(credential: bytes | None, size: int, patience: float | None = _PATIENCE) -> AsyncIterator[None]:
+    """Raises Unavailable if the turn does not come within so many seconds."""
     async with contextlib.AsyncExitStack() as held:
         if credential:
             budget = _tokens.setdefault(credential, _Budget(_BUDGET))
-            await held.enter_async_context(budget.share(max(size, _BUDGET // _AT_ONCE)))
+            await held.enter_async_context(budget.share(max(size, _BUDGET // _AT_ONCE), patience))
         if size > _SMALL:
-            await held.enter_async_context(_everyone.share(min(size, _BUDGET)))
+            await held.enter_async_context(_everyone.share(min(size, _BUDGET), patience))
         yield

@@ -1,0 +1,92 @@
+"""The OpenAPI document is kept, is true, and changes only in ways that callers can bear."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.openapi import DOCUMENT, breaking_changes, current
+from tests.support.agents import Agents
+
+
+def committed():
+    return json.loads(DOCUMENT.read_text())
+
+
+def test_no_change_breaks_a_caller():
+    assert breaking_changes(committed(), current()) == []
+
+
+def test_the_committed_document_is_up_to_date():
+    is_current = committed() == current()
+
+    assert is_current, "run: python -m tests.openapi"
+
+
+def receipt(document):
+    return document["components"]["schemas"]["Receipt"]
+
+
+def listing(document):
+    return document["paths"]["/api/v1/runs"]["get"]
+
+
+def decision(document):
+    operation = document["paths"]["/api/v1/escalations/{escalation_id}/decision"]["post"]
+    return operation["requestBody"]["content"]["application/json"]["schema"]
+
+
+def new_parameter(required):
+    return {"name": "team", "in": "query", "required": required, "schema": {"type": "string"}}
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        (lambda each: each["paths"].pop("/api/v1/runs"), "GET /api/v1/runs: it is gone"),
+        (lambda each: listing(each)["responses"].pop("200"), "no longer answers 200"),
+        (lambda each: listing(each)["parameters"].append(new_parameter(True)), "team in query is now required"),
+        (lambda each: listing(each)["parameters"].clear(), "limit in query is gone"),
+        (lambda each: receipt(each)["properties"].pop("accepted"), "200.accepted is gone"),
+        (lambda each: receipt(each)["required"].remove("accepted"), "200.accepted is now optional"),
+        (lambda each: receipt(each)["properties"]["accepted"].update(type="string"), "accepted has changed its type"),
+        (lambda each: decision(each)["required"].append("note"), "body.note is now required"),
+        (lambda each: decision(each)["properties"]["decision"].update(enum=["approve"]), "decision has lost a value"),
+        (lambda each: decision(each)["properties"]["note"]["anyOf"][0].update(maxLength=9), "note has changed its"),
+        (lambda each: listing(each)["parameters"].append(new_parameter(False)), None),
+        (lambda each: receipt(each)["properties"].update(took={"type": "number"}), None),
+        (lambda each: decision(each)["required"].clear(), None),
+    ],
+)
+def test_breaking_changes_are_told_from_harmless_ones(change, problem):
+    changed = committed()
+    change(changed)
+
+    found = breaking_changes(committed(), changed)
+
+    assert any(problem in each for each in found) if problem else found == []
+
+
+def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(start_server, tmp_path):
+    server = start_server()
+    api = server.api("admin")
+    api.put_contract("refund")
+    agents = Agents(api, run="r1")
+    packet = agents.hand_off(payload={"amount": 900}, outputSchema={"type": "object"})
+    agents.work(packet, output={})
+    agents.work(agents.hand_off(consumes=[packet]), "failed")
+    known = {"run_id": "r1", "packet_id": packet, "escalation_id": agents.escalate(proposal={}), "name": "refund"}
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/api/v1/openapi.json", "--checks", checks]
+    command += ["--header", f"Authorization: Bearer {api.token}", "--request-timeout", "90", "--no-color"]
+    command += ["--generation-deterministic", "--max-examples", "15", "--suppress-health-check", "all"]
+    command += ["--continue-on-failure"]
+
+    # Made-up ids reach only the 404s, so a second pass uses those of things that exist.
+    for parameters, phases in (({}, "examples,coverage,fuzzing"), (known, "fuzzing")):
+        fixed = [f'"path.{name}" = "{value}"' for name, value in parameters.items()]
+        (tmp_path / "schemathesis.toml").write_text("\n".join(["[parameters]", '"query.wait" = 0', *fixed]))
+        done = subprocess.run([*command, "--phases", phases], cwd=tmp_path, capture_output=True, text=True)
+
+        assert done.returncode == 0, done.stdout + done.stderr

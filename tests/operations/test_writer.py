@@ -1,0 +1,82 @@
+"""Who goes first when the writer is behind, and the rate limit in front of it."""
+
+import threading
+
+import pytest
+from django.db import connection
+
+from handoffs import ingest
+from handoffs.models import EventRow, Project
+from handoffs.protocol.events import Sender
+from handoffs.store.writer import Unavailable, Writer
+from tests.support.agents import Agents
+
+SENDER = Sender("agent", "token:1")
+
+
+@pytest.fixture
+def held(transactional_db, project):
+    """A running writer that is stuck in a job of `project`, and the function that lets it go."""
+    writer, entered, released = Writer(), threading.Event(), threading.Event()
+    writer.start()
+    other = Project.objects.create(name="billing")
+    writer.submit(project.pk, lambda books: entered.set() or released.wait(60))
+    assert entered.wait(60)
+    yield writer, other, released.set
+    released.set()
+    writer.stop()
+    connection.close()
+
+
+def test_a_decision_and_another_project_go_ahead_of_a_flood(held, project):
+    writer, other, release = held
+    order, items = [], ingest.read_items([Agents().event("run.started")]) * 2_000
+    jobs = [writer.submit(project.pk, lambda books: order.append("flood"), items) for _ in range(5)]
+    writer.submit(project.pk, lambda books: order.append("decision"))
+    writer.submit(other.pk, lambda books: order.append("other"), items)
+    if connection.vendor == "postgresql":
+        writer.submit(other.pk, lambda books: None, items).result(60)
+
+    release()
+    jobs[-1].result(60)
+
+    assert order == ["other", "decision", *["flood"] * 5]
+
+
+def test_records_fill_the_queue_as_events_do_and_only_their_own_project_is_refused(held, project):
+    writer, other, release = held
+    packet = {"packetId": "m", "type": "task.assign", "sender": "a", "target": "b", "payload": "x" * 7_000_000}
+    items = ingest.read_items([packet])
+    jobs = [writer.submit(project.pk, lambda books: "stored", items) for _ in range(6)]
+    decision = writer.submit(project.pk, lambda books: "decided")
+    elsewhere = writer.submit(other.pk, lambda books: "stored", items)
+    release()
+
+    assert [each.result(60) for each in (*jobs[:5], decision, elsewhere)] == [*["stored"] * 5, "decided", "stored"]
+    with pytest.raises(Unavailable) as refusal:
+        jobs[5].result(60)
+    assert (refusal.value.status, refusal.value.code) == (429, "overloaded")
+
+
+def test_a_job_that_fails_costs_the_rest_of_its_group_nothing(held, project):
+    writer, _, release = held
+    items = ingest.read_items([Agents().event("run.started")])
+    good = writer.submit(project.pk, lambda books: ingest.take(books, items, SENDER, 1), items)
+    bad = writer.submit(project.pk, lambda books: 1 / 0, [])
+    release()
+
+    assert good.result(60).accepted == EventRow.objects.count() == 1
+    assert isinstance(bad.exception(60), ZeroDivisionError)
+
+
+def test_a_token_over_its_rate_is_told_how_long_to_wait_and_others_are_not(api, settings):
+    settings.TRANSOM_RATE_LIMIT = 1
+    hasty, story = api(), Agents()
+    assert hasty.post("events", [story.event("message.posted") for _ in range(500)]).json()["accepted"] == 500
+
+    reply = hasty.post("events", story.event("message.posted"))
+
+    assert (reply.status_code, reply.json()["code"]) == (429, "rate_limited")
+    assert 400 < int(reply["Retry-After"]) < 500
+    assert hasty.read(f"runs/{story.run}")["counts"]["events"] == 500
+    assert api().post("events", story.event("message.posted")).status_code == 200
