@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from importlib import import_module
 
 import pytest
+
 from tests.support.services import Postgres, Redis
 
 BENCHMARKS = ["ingest", "spans", "growth", "viewers", "start", "pages", "decisions", "client"]

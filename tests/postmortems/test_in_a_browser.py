@@ -46,7 +46,7 @@ def test_from_the_demos_first_break_to_a_downloaded_report(start_server, browser
     page = context.new_page()
     page.goto(server.sign_in_link())
     page.goto("/p/demo/")
-    page.get_by_role("link", name="Refund request 88213").click()
+    page.get_by_role("link", name="Refund request 88213", exact=True).click()
     expect(page.locator("#first-break")).to_contain_text("policy-scout")
 
     press(page, "Start a post-mortem")

@@ -19,7 +19,7 @@ from handoffs import clock, wakeups
 from handoffs.models import EventRow
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.terms import is_empty
-from handoffs.protocol.values import DECODER, Json, brief, clean
+from handoffs.protocol.values import Json, brief, clean
 from handoffs.readouts import readouts
 from handoffs.snapshots import Snapshot, snapshot, snapshot_of_packet
 from handoffs.store import log
@@ -133,7 +133,7 @@ def original_record(request: HttpRequest, viewer: Viewer, seq: int) -> HttpRespo
     """The span or log line that an event was inferred from."""
     for event in log.read(EventRow.objects.filter(project=viewer.project, seq=seq)):
         if record := find_record(viewer.project.pk, str(event.content.get("record"))):
-            return _json(DECODER.decode(record.body))
+            return _json(record.body)
     raise Http404
 
 
