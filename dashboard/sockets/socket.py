@@ -3,9 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 from channels.consumer import get_handler_name
+from channels.exceptions import StopConsumer
 from channels.generic.websocket import AsyncWebsocketConsumer
 
 logger = logging.getLogger(__name__)
@@ -19,23 +21,20 @@ ACCESS_ENDED = 4401
 class Socket(AsyncWebsocketConsumer):  # type: ignore[misc]
     """Turns everyone away. Subclasses accept whom they know."""
 
-    # Wake-ups reach a socket through its process, not through a channel of its own.
-    channel_layer_alias = None
-
     def __init__(self) -> None:
         super().__init__()
         self._tasks: list[asyncio.Task[None]] = []
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        # Channels' own loop makes a task for each message, and takes it through the one thread that all sockets share.
+        self.scope, self.base_send = scope, send
         try:
-            await super().__call__(scope, receive, send)
+            with suppress(StopConsumer):
+                while message := await receive():
+                    await getattr(self, get_handler_name(message))(message)
         finally:
             for task in self._tasks:
                 task.cancel()
-
-    async def dispatch(self, message: dict[str, Any]) -> None:
-        # Channels' own passes every message through the one thread that all sockets share.
-        await getattr(self, get_handler_name(message))(message)
 
     async def connect(self) -> None:
         await self.close()

@@ -3,14 +3,17 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 import rfc8785
 
 Json = dict[str, Any]
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
+_encode_unescaped = msgspec.json.Encoder().encode
 
 DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 """Reads NaN and Infinity, which Python writes, as null."""
@@ -18,6 +21,9 @@ DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 
 def dump(value: Any) -> str:
     """Compact, ASCII-only JSON, which any database can hold whatever characters the value has."""
+    with suppress(UnicodeError):
+        # Several times quicker, but it cannot escape.
+        return _encode_unescaped(value).decode("ascii")
     try:
         return _ENCODER.encode(value)
     except ValueError:

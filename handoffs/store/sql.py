@@ -1,12 +1,14 @@
 """All of Transom's raw SQL. The write path works on sets of rows, where the ORM would cost more than the database."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from django.db import connection
 
 Table = type[Any]
 _CHUNK = 900
+_ROWS_A_STATEMENT = (128, 32, 16, 8, 4, 2, 1)
 
 
 def select(table: Table, columns: str, project_id: int, key: str, values: Collection[Any]) -> Iterator[tuple[Any, ...]]:
@@ -23,25 +25,20 @@ def delete(table: Table, project_id: int, key: str, values: Collection[Any]) -> 
 
 def insert(table: Table, columns: str, rows: Sequence[tuple[Any, ...]]) -> None:
     """Each row starts with its project's id, which `columns` leaves out."""
-    if not rows:
-        return
-    with connection.cursor() as cursor:
-        if connection.vendor == "postgresql" and len(rows) > 8:
-            statement = f"COPY {table._meta.db_table} (project_id, {columns}) FROM STDIN"
-            with connection.wrap_database_errors, cursor.copy(statement) as copy:
-                for row in rows:
-                    copy.write_row(row)
-        else:
-            cursor.executemany(_inserting(table, columns), rows)
+    if connection.vendor == "postgresql" and len(rows) > 8:
+        statement = f"COPY {table._meta.db_table} (project_id, {columns}) FROM STDIN"
+        with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
+    else:
+        _insert_many(table, columns, rows)
 
 
 def upsert(table: Table, key: str, columns: str, rows: Sequence[tuple[Any, ...]]) -> None:
     """Rows are the project's id, the key and the columns."""
     if rows:
         updates = ", ".join(f"{column} = excluded.{column}" for column in columns.split(", "))
-        inserting = _inserting(table, f"{key}, {columns}")
-        with connection.cursor() as cursor:
-            cursor.executemany(f"{inserting} ON CONFLICT (project_id, {key}) DO UPDATE SET {updates}", rows)
+        _insert_many(table, f"{key}, {columns}", rows, f"ON CONFLICT (project_id, {key}) DO UPDATE SET {updates}")
 
 
 def lock_project(project_id: int) -> tuple[int, int, int, str]:
@@ -98,9 +95,24 @@ def _rows(query: str, *parameters: Any) -> list[tuple[Any, ...]]:
     return rows
 
 
-def _inserting(table: Table, columns: str) -> str:
-    marks = ", ".join(["%s"] * (columns.count(",") + 2))
-    return f"INSERT INTO {table._meta.db_table} (project_id, {columns}) VALUES ({marks})"
+def _insert_many(table: Table, columns: str, rows: Sequence[tuple[Any, ...]], on_conflict: str = "") -> None:
+    if not rows:
+        return
+    into, width = f"INSERT INTO {table._meta.db_table} (project_id, {columns}) VALUES", len(rows[0])
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.executemany(f"{into} ({', '.join(['%s'] * width)}) {on_conflict}", rows)
+            return
+        # sqlite3's executemany lets go of the GIL at every row, and a busy server takes milliseconds to give it back.
+        # A few fixed sizes keep the statements in its cache.
+        start = 0
+        while start < len(rows):
+            count = next(size for size in _ROWS_A_STATEMENT if size <= len(rows) - start)
+            values = ",".join([f"({','.join('?' * width)})"] * count)
+            parameters = [*chain.from_iterable(rows[start : start + count])]
+            with connection.wrap_database_errors:
+                connection.connection.execute(f"{into} {values} {on_conflict}", parameters)
+            start += count
 
 
 def _matching(project_id: int, key: str, values: Collection[Any]) -> Iterator[tuple[str, list[Any]]]:

@@ -1,3 +1,4 @@
+import gc
 import json
 import socket
 from typing import Any
@@ -48,6 +49,7 @@ class Command(TransomCommand):
 
                 start_demo()
             connection.close()
+            _collect_less_often()
             server.serve(application, listener)
 
     def _welcome(self, token: str | None) -> None:
@@ -61,6 +63,13 @@ class Command(TransomCommand):
             lines += [f"  curl {public_url()}/api/v1/events {request}"]
         self.stdout.write("\n".join(lines) + "\n\n")
         self.stdout.flush()
+
+
+def _collect_less_often() -> None:
+    """By default Python looks for cycles every 700 objects, and so walks the loaded modules and cached runs all day."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
 
 
 def _listen(host: str, port: int) -> socket.socket:
