@@ -113,6 +113,21 @@ class _WebSocket(WebSocketProtocol):  # type: ignore[misc]
     listening = False
     """The application has dealt with every message, and waits for the next."""
 
+    def dataReceived(self, data: bytes) -> None:
+        # Autobahn's own first formats a line for a log that nobody reads.
+        self._dataReceived(data)
+
+    def serverSend(self, content: str | bytes, binary: bool = False) -> None:
+        """Twisted would first ask the event loop whether it may write, which costs more than a receipt does."""
+        transport = self.transport
+        transport.startWriting = lambda: None
+        try:
+            super().serverSend(content, binary)
+        finally:
+            del transport.startWriting
+        if transport.connected and (transport.disconnecting or transport.doWrite() or _unsent(transport)):
+            transport.startWriting()
+
     def onMessageBegin(self, isBinary: bool) -> None:
         super().onMessageBegin(isBinary)
         self.skipping = False
@@ -266,6 +281,8 @@ def serve(application: Any, listener: socket.socket) -> None:
 
     def listen() -> None:
         server.ws_factory.protocol = _WebSocket
+        # The JSON parser checks that anyway, and can say so without closing the socket.
+        server.ws_factory.setProtocolOptions(utf8validateIncoming=False)
         listener.setblocking(False)
         server.port = reactor.adoptStreamPort(listener.fileno(), listener.family, _Factory(server))  # type: ignore[attr-defined]
         listener.close()

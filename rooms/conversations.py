@@ -45,13 +45,14 @@ def conversation(snapshot: Snapshot, scene: Scene, room: str, before: int | None
     """The last page of the conversation, or the page that ends just before the entry with this index."""
     members = {agent.name for agent in scene.agents.values() if agent.room == room}
     log = EventRow.objects.filter(project_id=snapshot.project_id)
-    posted = log.filter(run_id=snapshot.run.id, type="message.posted", seq__lte=snapshot.run.last_seq)
+    posted = log.filter(run_id=snapshot.run.id, type="message.posted")
 
     entries = [*_handoffs(snapshot, scene, room), *_decisions(snapshot, scene, members)]
     for seq, at, actor, packet_id in posted.values_list("seq", "at", "actor", "packet_id"):
         packet = snapshot.packets.get(packet_id or "")
         speaker = actor or (packet.target if packet else None)
-        if speaker in members:
+        # As part of the query, a bound on seq would have SQLite read every event of the run.
+        if speaker in members and seq <= snapshot.run.last_seq:
             entries.append(Entry("message", scene.seconds(at), seq, speaker))
     entries.sort(key=lambda entry: (entry.at, entry.seq))
 

@@ -4,21 +4,19 @@ from collections.abc import Mapping
 
 from handoffs.snapshots import Snapshot
 
+_Kind = tuple[str | None, str | None, str | None, str | None, bool]
+
 
 def seat(snapshot: Snapshot, placements: Mapping[str, str]) -> dict[str, str]:
     """Each agent's room, in the order in which the agents first appeared."""
     appeared = {agent: presence.first_at for agent, presence in snapshot.presences.items()}
     follows: dict[str, str | None] = {}
-    for packet in snapshot.packets.values():
-        at, first_target = packet.created_at, packet.terms.target if packet.terms else None
-        for agent in (packet.source, first_target, packet.target, packet.state.owner):
+    for (source, *receivers, is_child), at in _first_of_each_kind(snapshot).items():
+        for agent in (source, *receivers):
             if agent and appeared.setdefault(agent, at) > at:
                 appeared[agent] = at
-        for receiver in (first_target, packet.target, packet.state.owner) if packet.terms else ():
-            if receiver and packet.parent_id in (None, packet.id):
-                follows[receiver] = None
-            elif receiver:
-                follows.setdefault(receiver, packet.source)
+        for receiver in filter(None, receivers) if source else ():
+            follows[receiver] = follows.get(receiver, source) if is_child else None
 
     rooms = {agent: presence.room for agent, presence in snapshot.presences.items() if presence.room}
     rooms |= {agent: room for agent, room in placements.items() if agent in appeared}
@@ -32,6 +30,19 @@ def by_room(seats: Mapping[str, str]) -> dict[str, list[str]]:
     for agent, room in seats.items():
         rooms.setdefault(room, []).append(agent)
     return rooms
+
+
+def _first_of_each_kind(snapshot: Snapshot) -> dict[_Kind, int]:
+    """A long run has few kinds of packet: by source, first target, target, owner, and whether it is a child."""
+    kinds: dict[_Kind, int] = {}
+    for key, packet in snapshot.packets.items():
+        state = packet.state
+        if terms := packet.terms:
+            is_child = terms.parent_id not in (None, key)
+            kinds.setdefault((terms.source, terms.target, state.target, state.owner, is_child), terms.at)
+        else:
+            kinds.setdefault((None, None, state.target, state.owner, False), packet.first_at)
+    return kinds
 
 
 def _follow(agent: str, follows: Mapping[str, str | None], rooms: dict[str, str]) -> None:

@@ -1,6 +1,8 @@
 """From a snapshot of a run to the scene that its pictures are drawn from."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from handoffs.placements import placements
 from handoffs.protocol.moments import MILLISECOND, SECOND
@@ -49,23 +51,13 @@ def stage(snapshot: Snapshot, now: int | None = None) -> Scene:
         if asker := packet.target if packet and (escalation.at_gate or not escalation.asker) else escalation.asker:
             scene.agents.setdefault(asker, Agent(asker, asker)).asking = escalation.question
 
-    path = set()
-    if first := lineage.first_break:
-        scene.first_break, path = first.packet.id, {first.packet.id, *first.tainted}
-    last = scene.seconds(run.last_at or 0)
-    for key, packet in snapshot.packets.items():
-        handoff = _handoff(packet, lineage.findings[key], questions.get(key), scene, rooms)
-        handoff.parent = lineage.links.parent.get(key) or (packet.parent_id if packet.parent_id != key else None)
-        handoff.handled, handoff.on_path = key in lineage.handled, key in path
-        if handoff.tone is Tone.TAINTED:
-            cause = snapshot.packets[lineage.tainted_by[key][0]]
-            handoff.note = f"Built on {cause.target}’s {'broken' if cause.id in lineage.broken else 'tainted'} work."
-        if handoff.ended is None and packet.state.closed and run.finish:
-            handoff.ended = max(scene.seconds(run.finish.at), handoff.acknowledged or handoff.sent)
-        last = max(last, handoff.ended or handoff.acknowledged or handoff.sent)
-        scene.handoffs.append(handoff)
-        if UNKNOWN in (handoff.source, handoff.target):
-            scene.agents.setdefault(UNKNOWN, Agent(UNKNOWN, UNKNOWN))
+    scene.first_break = lineage.first_break.packet.id if lineage.first_break else None
+    scene.handoffs = _handoffs(snapshot, scene, rooms, questions)
+    if any(each.source == UNKNOWN or each.target == UNKNOWN for each in scene.handoffs):
+        scene.agents.setdefault(UNKNOWN, Agent(UNKNOWN, UNKNOWN))
+    last = max(
+        [scene.seconds(run.last_at or 0), *[each.ended or each.acknowledged or each.sent for each in scene.handoffs]]
+    )
 
     # Many senders never say that a run has finished, so one with nothing open stops its clock after a while.
     under_way = bool(waiting) or any(each.ended is None for each in scene.handoffs)
@@ -76,6 +68,46 @@ def stage(snapshot: Snapshot, now: int | None = None) -> Scene:
     return scene
 
 
+@dataclass(frozen=True)
+class _Staged:
+    frame: tuple[object, ...] = ()
+    rooms: Mapping[str, str] = field(default_factory=dict)
+    handoffs: Mapping[str, tuple[tuple[object, ...], Handoff]] = field(default_factory=dict)
+    """Each with all that it was made from."""
+
+
+@lru_cache(maxsize=8)
+def _last_staged(_project_id: int, _run_id: str) -> list[_Staged]:
+    return [_Staged()]
+
+
+def _handoffs(snapshot: Snapshot, scene: Scene, rooms: Mapping[str, str], questions: dict[str, str]) -> list[Handoff]:
+    """A live run is staged after every change, so the handoffs that have not changed are taken from the last time."""
+    run, lineage, slot = snapshot.run, snapshot.lineage, _last_staged(snapshot.project_id, snapshot.run.id)
+    frame, earlier = (scene.origin, scene.steps, run.finish), slot[0]
+    known = earlier.handoffs if earlier.frame == frame and earlier.rooms.items() <= rooms.items() else {}
+    path = {first.packet.id, *first.tainted} if (first := lineage.first_break) else set()
+    staged = {}
+    for key, packet in snapshot.packets.items():
+        findings, question, parent = lineage.findings[key], questions.get(key), lineage.links.parent.get(key)
+        handled, on_path = key in lineage.handled, key in path
+        causes = (packet, findings, question, parent, handled, on_path, packet.state.due and scene.lag)
+        if (before := known.get(key)) and before[0] == causes:
+            staged[key] = before
+            continue
+        handoff = _handoff(packet, findings, question, scene, rooms)
+        handoff.parent = parent or (packet.parent_id if packet.parent_id != key else None)
+        handoff.handled, handoff.on_path = handled, on_path
+        if handoff.tone is Tone.TAINTED:
+            cause = snapshot.packets[lineage.tainted_by[key][0]]
+            handoff.note = f"Built on {cause.target}’s {'broken' if cause.id in lineage.broken else 'tainted'} work."
+        if handoff.ended is None and packet.state.closed and run.finish:
+            handoff.ended = max(scene.seconds(run.finish.at), handoff.acknowledged or handoff.sent)
+        staged[key] = causes, handoff
+    slot[0] = _Staged(frame, rooms, staged)
+    return [handoff for _, handoff in staged.values()]
+
+
 def _origin(snapshot: Snapshot) -> int:
     started, packets = snapshot.run.started_at, snapshot.packets.values()
     first = next((packet.created_at for packet in packets), None)
@@ -83,7 +115,7 @@ def _origin(snapshot: Snapshot) -> int:
         return started or first or 0
     # A receiver whose clock is behind seems to answer before the run began. That is not when it began.
     early = (step.at for packet in packets if packet.first_at < packet.created_at for step in packet.steps)
-    if started > first or started in early:
+    if started >= first or started in early:
         return first
     return started
 

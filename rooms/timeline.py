@@ -160,12 +160,14 @@ def _busy(scene: Scene) -> Iterator[Window]:
     parents = {each.parent for each in scene.handoffs}
     for each in scene.handoffs:
         yield each.sent, each.sent
+        if (taken := each.acknowledged) is not None:
+            end = scene.now if each.ended is None else each.ended
+            if each.id not in parents and each.tone is not Tone.APPROVAL and end - taken < _LONG_WORK:
+                yield taken, end
+                continue
+            yield taken, taken
         if each.ended is not None:
             yield each.ended, each.ended
-        if each.acknowledged is not None:
-            end = scene.now if each.ended is None else each.ended
-            at_work = each.id not in parents and each.tone is not Tone.APPROVAL and end - each.acknowledged < _LONG_WORK
-            yield each.acknowledged, end if at_work else each.acknowledged
 
 
 def _axis(scale: TimeScale, scene: Scene) -> Axis:

@@ -62,7 +62,7 @@ class AgentSocket(Socket):
         self.start(self._guard_access())
 
     async def websocket_receive(self, message: dict[str, Any]) -> None:
-        data = message.get("bytes") or message.get("text") or b""
+        data = message.get("bytes") or message.get("text", "").encode()
         if self.revoked:
             return
         if message.get("too_large"):
@@ -158,10 +158,10 @@ class AgentSocket(Socket):
         return wakeups.escalation_topic(self.token.project_id, escalation_id)
 
 
-def _read(data: bytes | str) -> _Frame:
+def _read(data: bytes) -> _Frame:
     frame, limits = _Frame(), ingest.limits()
     try:
-        document = bodies.parse(data, limits)
+        document = bodies.parse_batch(data, limits)
         if isinstance(document, dict) and "event" not in document and document.keys() & {"events", "watch"}:
             frame.id = document.get("id")
             if "watch" in document:
@@ -170,7 +170,8 @@ def _read(data: bytes | str) -> _Frame:
                 return frame
         frame.items = ingest.read_items(bodies.unwrap(document, limits))
     except Refused as refusal:
-        frame.refusal = refusal
+        # Not the exception itself, whose traceback would keep all that was parsed.
+        frame.refusal = Refused(refusal.code, refusal.message)
     return frame
 
 

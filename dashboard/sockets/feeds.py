@@ -91,7 +91,7 @@ class Feed:
             for reader in self.readers:
                 reader.set()
             # Changes that come meanwhile are coalesced, and a slow page leaves the server time for other work.
-            await asyncio.sleep(max(_SHORTEST_GAP, min(1.0, time.monotonic() - started)))
+            await asyncio.sleep(max(_SHORTEST_GAP, min(1.0, (time.monotonic() - started) / 2)))
             await self._watch.wait(self._page.period)
 
     def _render(self) -> str:

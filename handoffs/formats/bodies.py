@@ -3,10 +3,18 @@
 import gzip
 import io
 import json
+import re
+import sys
+import uuid
 import zlib
+from itertools import islice
 from typing import IO, Any
 
 from handoffs.protocol.refusals import Limits, Refused
+from handoffs.protocol.values import dump
+
+_BRACKET_OR_STRING = re.compile(rb'(?P<opens>[\[{])|(?P<closes>[\]}])|"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_MOST_TOKENS = 1_000_000
 
 
 def read_bytes(stream: IO[bytes], encoding: str, limits: Limits) -> bytes:
@@ -33,6 +41,45 @@ def parse(text: bytes | str, limits: Limits) -> Any:
         raise Refused("invalid_json", f"This is not JSON: {error}") from None
 
 
+def parse_batch(body: bytes, limits: Limits) -> Any:
+    """Like `parse`, but an item that is JSON and yet beyond Python's parser stays in its place, as a Refused."""
+    try:
+        return parse(body, limits)
+    except Refused as refusal:
+        if isinstance(refusal.__context__, json.JSONDecodeError | UnicodeError):
+            raise
+        deep, long = uuid.uuid4().hex, uuid.uuid4().hex
+        try:
+            document = json.loads(
+                _without_depths(body, limits.nesting + 2, deep),
+                parse_constant=lambda _: None,
+                parse_int=lambda digits: int(digits) if len(digits) <= sys.get_int_max_str_digits() else long,
+            )
+        except (ValueError, RecursionError):
+            raise refusal from None
+        items = unwrap(document, limits)
+        for index, text in enumerate(map(dump, items)):
+            if deep in text or long in text:
+                too_long = Refused("invalid_json", "A number has too many digits")
+                items[index] = limits.exceeded("nesting") if deep in text else too_long
+        if all(isinstance(item, Refused) for item in items):
+            raise
+        return document
+
+
+def _without_depths(body: bytes, most: int, mark: str) -> bytes:
+    """With a string in the place of whatever is nested deeper than `most`."""
+    pieces, depth, kept_from = [], 0, 0
+    for token in islice(_BRACKET_OR_STRING.finditer(body), _MOST_TOKENS):
+        if token.lastgroup == "opens" and (depth := depth + 1) == most + 1:
+            pieces += [body[kept_from : token.start()], f'"{mark}"'.encode()]
+        elif token.lastgroup == "closes" and (depth := depth - 1) == most:
+            kept_from = token.end()
+    if depth > most:
+        raise ValueError("Its end was not found")
+    return b"".join([*pieces, body[kept_from:]])
+
+
 def unwrap(document: Any, limits: Limits) -> list[Any]:
     if isinstance(document, dict) and "event" not in document and isinstance(document.get("events"), list):
         document = document["events"]
@@ -45,7 +92,7 @@ def unwrap(document: Any, limits: Limits) -> list[Any]:
 def split(body: bytes, limits: Limits) -> list[Any]:
     """The items of a body. A line of JSON Lines that cannot be read stays in its place, as a Refused."""
     try:
-        document = parse(body, limits)
+        document = parse_batch(body, limits)
     except Refused:
         # Lines of a broken array or of an indented document are not items, even where one happens to parse.
         if body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"[", b"{\n", b"{\r")):

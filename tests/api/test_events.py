@@ -151,6 +151,24 @@ def test_each_limit_is_named_by_its_refusal(agents, settings):
     ]
 
 
+@pytest.mark.parametrize("wrapper", ["[%s]", '{"events": [%s]}'])
+def test_an_item_that_is_beyond_the_parser_costs_only_itself(agents, wrapper):
+    odd = ["9" * 5_000, '{"a":[' * 5_000 + "]}" * 5_000, json.dumps('"' + "[" * 500), "[" * 90 + "]" * 90]
+    items = [
+        json.dumps(created(f"p{n}", details={"target": "coder", "payload": "?"})).replace('"?"', text)
+        for n, text in enumerate(odd)
+    ]
+
+    receipt = agents.api.post("events", (wrapper % ",".join(items)).encode()).json()
+
+    assert [(each["index"], each["code"]) for each in receipt["refused"]] == [
+        (0, "invalid_json"),
+        (1, "limit_exceeded"),
+    ]
+    assert [agents.packet(f"p{n}")["payload"] for n in (2, 3)] == [json.loads(text) for text in odd[2:]]
+    assert agents.api.post("events", b"[" * 10**6).status_code == 413
+
+
 def test_lists_page_to_the_end(agents):
     packets = [agents.hand_off() for _ in range(5)]
 

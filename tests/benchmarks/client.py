@@ -4,10 +4,20 @@ import sys
 import time
 from statistics import median
 
-from tests.benchmarks.harness import Figure, fresh_server
+from tests.benchmarks.harness import Figure, fresh_server, p95
 from tests.support.server import ROOT
 
 PAYLOAD = {"order": 88213, "lines": [{"sku": f"SKU-{n}", "price": 19.9, "note": "Arrived broken"} for n in range(8)]}
+
+
+def microseconds(transom, send):
+    taken = []
+    for _ in range(5_000):
+        began = time.perf_counter()
+        send()
+        taken.append((time.perf_counter() - began) * 1e6)
+    assert transom.flush(120) and not transom.stats.dropped and not transom.stats.refused
+    return f"median {median(taken):.0f} µs, p95 {p95(taken):.0f} µs"
 
 
 def measure():
@@ -15,17 +25,9 @@ def measure():
     from transom_client import Transom
 
     with fresh_server() as server:
-        transom, seconds = Transom(url=server.url, token=server.api().token), []
-        with transom.run("Benchmark") as run:
-            lead = run.agent("lead")
-            for _ in range(5_000):
-                began = time.perf_counter()
-                lead.hand_off("clerk", "Refund", payload=PAYLOAD, expected_output="A refund id", ack_timeout_ms=0)
-                seconds.append(time.perf_counter() - began)
-        assert transom.flush(120) and not transom.stats.dropped and not transom.stats.refused
-        transom.close()
-    yield Figure(
-        "The client's `hand_off` with 500 bytes, in the caller's thread",
-        "50 µs",
-        f"median {median(seconds) * 1e6:.0f} µs",
-    )
+        transom = Transom(url=server.url, token=server.api().token)
+        lead, terms = transom.run("Benchmark").agent("lead"), {"expected_output": "A refund id", "ack_timeout_ms": 0}
+        saying = microseconds(transom, lambda: lead.say("Handing this to payments."))
+        handing = microseconds(transom, lambda: lead.hand_off("clerk", "Refund", payload=PAYLOAD, **terms))
+    yield Figure("The client's `say`, in the caller's thread", "50 µs", saying)
+    yield Figure("Its `hand_off` with a payload of 500 bytes", "50 µs", handing)

@@ -55,6 +55,19 @@ def test_runs_are_found_by_what_people_remember(two_runs, listed, query, expecte
     assert runs(listed(**query)) == expected.split()
 
 
+def test_a_search_says_when_it_left_old_objectives_out_and_can_read_them_all(api, listed, clock, monkeypatch):
+    monkeypatch.setattr("dashboard.pages.runs.listing.SEARCHED", 2)
+    for run in ("old", "middle", "new"):
+        assert "Search them all" not in listed(q="annual").text
+        Agents(api(), run).hand_off(objective="Set the annual report")
+        clock.advance(1)
+
+    assert runs(listed(q="annual")) == ["new", "middle"]
+    assert 'href="?q=annual&amp;all=1">Search them all' in listed(q="annual").text
+    assert runs(listed(q="annual", all=1)) == ["new", "middle", "old"]
+    assert runs(listed(q="old-p1")) == runs(listed(q="old")) == ["old"]
+
+
 def test_what_needs_attention_is_above_the_list_until_it_is_old(two_runs, listed, clock):
     text = words(listed())
     assert "1 waiting for a person Refund 900 EUR?" in text

@@ -23,6 +23,9 @@ from handoffs.snapshots import snapshot
 from rooms.first_break import describe_break
 
 PAGE = 50
+SEARCHED = 20_000
+"""How many of the latest handoffs a search reads unless asked for all, as it runs on every key and every change."""
+
 _RECENT, _QUIET = 24 * 3600 * SECOND, 5 * 60 * SECOND
 _MOST_WORDS, _RUNS_EXAMINED, _SHOWN = 8, 6, 3
 
@@ -53,11 +56,13 @@ def runs_fragments(viewer: Viewer, query: QueryDict) -> str:
 
 def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
     project, now = viewer.project, clock.now()
-    chosen = {key: clean(text).strip()[:400] for key in ("q", "show", "tag") if (text := query.get(key))}
+    chosen = {key: clean(text).strip()[:400] for key in ("q", "show", "tag", "all") if (text := query.get(key))}
     runs = RunRow.objects.filter(project=project)
     found = runs.filter(_VIEWS.get(chosen.get("show", ""), _VIEWS[""])[1])
-    for word in chosen.get("q", "").split()[:_MOST_WORDS]:
-        found = found.filter(_mentions(project, word))
+    words = chosen.get("q", "").split()[:_MOST_WORDS]
+    searched_since = _arrival_of_last_searched(project) if words and "all" not in chosen else None
+    for word in words:
+        found = found.filter(_mentions(project, word, searched_since))
     if "tag" in chosen:
         found = found.filter(tags__regex=f"(^|\n){re.escape(chosen['tag'])}(\n|$)")
     before = query.get("before", "")
@@ -81,6 +86,8 @@ def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
         "views": [(label, link(show=key), key == chosen.get("show", "")) for key, (label, _) in _VIEWS.items()],
         "older": link(before=rows[-2].opened) if len(rows) > PAGE else None,
         "newest": link() if before else None,
+        "searched": SEARCHED if searched_since else None,
+        "search_all": link(all=1),
         "no_tag": link(tag=None),
         "refusals": list(RefusalRow.objects.filter(project=project).order_by("-id")[:PAGE]),
         "recent": now - _RECENT,
@@ -103,16 +110,27 @@ def _failed_by_lineage(project: Project, _born: datetime, run_id: str, _version:
     return sum(each.state.delivery not in ("rejected", "unacknowledged", "held") for each in broken)
 
 
-def _mentions(project: Project, word: str) -> Q:
+def _arrival_of_last_searched(project: Project) -> int | None:
+    """None if there are no more handoffs than a search reads."""
+    latest = PacketRow.objects.filter(project=project, received__isnull=False).order_by("-received")
+    arrivals = list(latest.values_list("received", flat=True)[SEARCHED - 1 : SEARCHED + 1])
+    return arrivals[0] if len(arrivals) == 2 else None
+
+
+def _mentions(project: Project, word: str, since: int | None) -> Q:
     def containing(*columns: str) -> Q:
         # SQLite's LIKE ignores the case of ASCII letters only. Its regular expressions know them all, and are slower.
         lookup, value = ("icontains", word) if word.isascii() else ("iregex", re.escape(word))
         return Q(*((f"{column}__{lookup}", value) for column in columns), _connector=Q.OR)
 
-    packets = PacketRow.objects.filter(containing("source", "target", "objective") | Q(packet_id=word), project=project)
+    packets = PacketRow.objects.filter(containing("source", "target", "objective"), project=project)
     agents = PresenceRow.objects.filter(containing("agent"), project=project)
+    if since:
+        packets = packets.filter(received__gte=since)
+        agents = agents.filter(run_id__in=RunRow.objects.filter(project=project, updated__gte=since).values("run_id"))
     return (
         containing("name", "run_id", "tags")
+        | Q(run_id__in=PacketRow.objects.filter(project=project, packet_id=word).values("run_id"))
         | Q(run_id__in=packets.values("run_id"))
         | Q(run_id__in=agents.values("run_id"))
     )

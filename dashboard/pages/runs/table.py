@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from html import escape
 from urllib.parse import quote
+
+from django.utils.safestring import SafeString
 
 from dashboard.pages.runs.selection import Selection
 from handoffs.protocol.moments import SECOND, iso
@@ -14,6 +17,12 @@ PAGE = 100
 
 _UNANSWERED = {"awaiting": "state is-waiting", "unacknowledged": "state is-unacknowledged"}
 _VERDICTS = {"PASS": "state is-done", "WARN": "state is-warning"}
+# Not a template: a hundred of these are rendered after every change, which took a third of the page's time.
+_ROW = (
+    '<tr id="row-{key}" class="{classes}" data-packet="{id}" data-delivery="{delivery}"><td class="muted">{sent}</td>'
+    '<th scope="row"><a id="open-{key}" href="{link}">{route}</a></th><td title="{objective}">{objective}</td>'
+    '{cells}<td class="why {why_classes}" title="{why}">{why_briefly}</td></tr>'
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,31 +30,14 @@ class Cell:
     text: str
     classes: str = "muted"
 
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    """All text, as a hundred of these are rendered after every change and a template's logic is slow."""
-
-    id: str
-    key: str
-    classes: str
-    link: str
-    delivery: str
-    sent: str
-    route: str
-    objective: str
-    arrival: Cell
-    waiting_since: str
-    """A moment on Transom's clock, while the wait for an acknowledgement is still growing."""
-    waited: str
-    work: Cell
-    verdict: Cell
-    why: Cell
+    def html(self, more: str = "") -> str:
+        return f'<td class="{self.classes}">{escape(self.text)}{more}</td>'
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    rows: list[Row]
+    rows: list[str]
+    """As HTML."""
     start: int
     total: int
     following: bool
@@ -54,6 +46,10 @@ class Table:
     later: str | None
     next_problem: str | None
     previous_problem: str | None
+
+    @property
+    def html(self) -> SafeString:
+        return SafeString("".join(self.rows))
 
     @property
     def end(self) -> int:
@@ -91,32 +87,31 @@ def table(scene: Scene, handoffs: Sequence[Handoff], selection: Selection) -> Ta
     )
 
 
-def _row(handoff: Handoff, scene: Scene, link: str, chosen: bool) -> Row:
+def _row(handoff: Handoff, scene: Scene, link: str, chosen: bool) -> str:
     counting = scene.live and handoff.delivery in _UNANSWERED and handoff.ended is None
-    recovered = handoff.open_tone is not handoff.tone
-    # The isolates keep a right-to-left name from turning the arrow round.
-    source, target = (f"\u2068{brief(name, 24)}\u2069" for name in (handoff.source, handoff.target))
-    return Row(
-        id=handoff.id,
-        key=anchor(handoff.id),
-        classes=f"is-{handoff.tone}{' chosen' * chosen}",
-        link=link + quote(handoff.id, safe=""),
-        delivery=handoff.delivery,
-        sent=scene.place(handoff.sent),
-        route=f"{source} → {target}",
-        objective=handoff.objective or "–",
-        arrival=_arrival(handoff, scene, counting),
-        waiting_since=iso(scene.origin + scene.lag + int(handoff.sent * SECOND)) if counting else "",
-        waited=scene.place(scene.now - handoff.sent) if counting else "",
-        work=_work(handoff),
-        verdict=Cell(handoff.verdict, _VERDICTS.get(handoff.verdict, "state is-failed"))
-        if handoff.verdict
-        else Cell("–"),
-        why=Cell(
-            "Recovered. " * recovered + (handoff.note or handoff.summary),
-            "" if handoff.open_tone in PROBLEMS else "muted",
-        ),
-    )
+    arrival, work = _arrival(handoff, scene, counting), _work(handoff)
+    verdict = Cell(handoff.verdict, _VERDICTS.get(handoff.verdict, "state is-failed")) if handoff.verdict else Cell("–")
+    why = "Recovered. " * (handoff.open_tone is not handoff.tone) + (handoff.note or handoff.summary)
+    texts = {
+        "id": handoff.id,
+        "key": anchor(handoff.id),
+        "classes": f"is-{handoff.tone}{' chosen' * chosen}",
+        "delivery": handoff.delivery,
+        "sent": scene.place(handoff.sent),
+        "link": link + quote(handoff.id, safe=""),
+        # The isolates keep a right-to-left name from turning the arrow round.
+        "route": f"\u2068{brief(handoff.source, 24)}\u2069 → \u2068{brief(handoff.target, 24)}\u2069",
+        "objective": handoff.objective or "–",
+        "why": why,
+        "why_briefly": brief(why, 130),
+        "why_classes": "" if handoff.open_tone in PROBLEMS else "muted",
+    }
+    age = ""
+    if counting:
+        since = iso(scene.origin + scene.lag + int(handoff.sent * SECOND))
+        age = f' <time datetime="{since}" data-format="age">{scene.place(scene.now - handoff.sent)}</time>'
+    cells = arrival.html(age) + work.html() + verdict.html()
+    return _ROW.format(cells=cells, **{name: escape(text) for name, text in texts.items()})
 
 
 def _arrival(handoff: Handoff, scene: Scene, counting: bool) -> Cell:

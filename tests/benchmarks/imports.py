@@ -1,8 +1,7 @@
-"""Time and peak memory of a large import: python -m tests.formats.benchmark_import FORMAT MEGABYTES"""
+"""The time and the peak memory of `transom import` on a very large file."""
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -10,9 +9,11 @@ import time
 from itertools import count
 from pathlib import Path
 
-from tests.support.server import ROOT
+from tests.benchmarks.harness import Figure
+from tests.support.agents import START
+from tests.support.server import Server
 
-START = 1_790_000_000
+MEGABYTES = 500
 
 
 def claude_code(number):
@@ -43,24 +44,25 @@ def items(kind):
             yield common | answer | {"parentPacketId": f"ask-{number}"}
 
 
-def main(kind, megabytes):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "large.json")
-        with path.open("w") as file:
-            # The chat is one array on one line, and the others are JSON Lines.
-            opening, between, closing = ('{"messages": [', ",", "]}") if kind == "chat" else ("", "\n", "\n")
-            for number, item in enumerate(items(kind)):
-                file.write((between if number else opening) + json.dumps(item))
-                if file.tell() >= megabytes * 1_000_000:
-                    break
-            file.write(closing)
-        started = time.monotonic()
-        command = [sys.executable, str(ROOT / "manage.py"), "import", str(path)]
-        subprocess.run(command, env={**os.environ, "TRANSOM_DATA_DIR": f"{folder}/data"}, check=True)
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    cpu, peak = used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
-    print(f"{kind}, {megabytes} MB: {time.monotonic() - started:.0f} s, {cpu:.0f} s of CPU, {peak:.0f} MiB at most")
+def write(path, kind):
+    # The chat is one array on one line, and the others are JSON Lines.
+    opening, between, closing = ('{"messages": [', ",", "]}") if kind == "chat" else ("", "\n", "\n")
+    with path.open("w") as file:
+        for number, item in enumerate(items(kind)):
+            file.write((between if number else opening) + json.dumps(item))
+            if file.tell() >= MEGABYTES * 1_000_000:
+                break
+        file.write(closing)
 
 
-if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+def measure():
+    for kind, name in (("claude-code", "Claude Code transcript"), ("chat", "chat"), ("mailman", "Mailman log")):
+        with tempfile.TemporaryDirectory() as folder:
+            server, path = Server(folder), Path(folder, "large.json")
+            write(path, kind)
+            began = time.perf_counter()
+            process = subprocess.Popen([*server.command, "import", path], env=server.environment, stdout=sys.stderr)
+            _, status, used = os.wait4(process.pid, 0)
+            assert status == 0
+            value = f"{time.perf_counter() - began:.0f} s, {used.ru_maxrss * 1024 / 1e6:.0f} MB at most"
+        yield Figure(f"Importing a {name} of {MEGABYTES} MB", "bounded memory", value)
