@@ -35,10 +35,7 @@ class Conversation:
     earlier: int
     later: int
     """How many entries come before these, and after."""
-
-    @property
-    def end(self) -> int:
-        return self.earlier + len(self.entries)
+    end: int
 
 
 def conversation(snapshot: Snapshot, scene: Scene, room: str, before: int | None = None) -> Conversation:
@@ -64,7 +61,17 @@ def conversation(snapshot: Snapshot, scene: Scene, room: str, before: int | None
         text, to = details.get("text", ""), details.get("to") or ""
         entry.text, entry.shortened = brief(text, _LONGEST_MESSAGE), not excerpt.whole or len(text) > _LONGEST_MESSAGE
         entry.to = brief(", ".join(map(brief, to)) if isinstance(to, list) else to, 80)
-    return Conversation(shown, end - len(shown), len(entries) - end)
+    return Conversation(list(_without_echoes(shown)), end - len(shown), len(entries) - end, end)
+
+
+def _without_echoes(entries: list[Entry]) -> Iterator[Entry]:
+    """In a trace or a transcript, an agent's last words are usually its result as well."""
+    last_said: dict[str, str] = {}
+    for entry in entries:
+        if entry.kind == "message":
+            last_said[entry.who] = entry.text
+        if entry.kind != "result" or brief(last_said.pop(entry.who, "")) != entry.text:
+            yield entry
 
 
 def _handoffs(snapshot: Snapshot, scene: Scene, room: str) -> Iterator[Entry]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec import structs
+
 from handoffs.protocol.lineage import Lineage
 from handoffs.protocol.packets import Finding
 from rooms.staging import UNKNOWN
@@ -22,6 +24,7 @@ class Break:
     deed: str
     """What follows the agent's name."""
     finding: Finding
+    """Its message does not name the agent again."""
     tainted: int
 
 
@@ -31,10 +34,14 @@ def describe_break(lineage: Lineage) -> Break | None:
         return None
     packet, code = first.packet, first.finding.code
     if code == "unacknowledged":
-        deed = f"never took a handoff from {packet.source or UNKNOWN}"
+        deed = f"left a handoff from {packet.source or UNKNOWN} unanswered"
     elif first.side == "handoff":
         deed = f"made a {'handoff that was rejected' if code == 'rejected' else f'bad handoff to {packet.target}'}"
     else:
         given = "a handoff that stood on broken work" if packet.id in lineage.tainted_by else "a sound handoff"
         deed = f"was given {given} and {_OUTCOMES.get(code, 'returned bad work')}"
-    return Break(packet.id, first.agent or UNKNOWN, deed, first.finding, len(first.tainted))
+    said = first.finding.message.removeprefix(f"{first.agent} failed: ")
+    if said.startswith(f"{first.agent} "):
+        said = "it" + said.removeprefix(first.agent or "")
+    finding = structs.replace(first.finding, message=said)
+    return Break(packet.id, first.agent or UNKNOWN, deed, finding, len(first.tainted))

@@ -83,6 +83,8 @@ def _on_packet(books: Books, run: Run, event: Event, packet_id: str) -> None:
     books.changing(packet)
     if "delegableTools" in event.details or "claims" in event.details:
         run.entangled = True
+    if "discarded" in event.details:
+        run.mends = True
     if event.named_run:
         packet.filed = False
     if "restoredAt" in event.stamps:
@@ -101,6 +103,7 @@ def _create(books: Books, run: Run, packet: Packet, event: Event, has_history: b
     ruling = ruling_of(event)
     terms = packet.terms = read_terms(event, ruling, contracts_of(books, ruling))
     packet.filed = False
+    run.mends |= terms.retry_of is not None
     if run.first_created_at is None or terms.at < run.first_created_at:
         run.first_created_at, run.first_objective = terms.at, terms.objective
     if run.last_created_at is None or terms.at > run.last_created_at:
@@ -270,6 +273,7 @@ def move(books: Books, packet: Packet, run_id: str) -> None:
         count(new, event)
     books.refile(packet.id, run_id)
     new.entangled |= old.entangled
+    new.mends |= old.mends
     for run, sign in ((old, -1), (new, +1)):
         run.packets += sign
         run.tally(state, sign)

@@ -32,6 +32,8 @@ class Run(Struct, omit_defaults=True):
     """Other packets with an error of their own, held ones aside."""
     entangled: bool = False
     """A packet delegates tools or makes claims, so there may be errors that only the run's lineage shows."""
+    mends: bool = False
+    """A packet is a retry or discards a child, so some of its errors may have been handled."""
     waiting: int = 0
     """Open escalations."""
     stranded: dict[str, list[str]] = {}

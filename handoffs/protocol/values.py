@@ -21,8 +21,8 @@ DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 
 def dump(value: Any) -> str:
     """Compact, ASCII-only JSON, which any database can hold whatever characters the value has."""
-    with suppress(UnicodeError):
-        # Several times quicker, but it cannot escape.
+    with suppress(UnicodeError, TypeError):
+        # Several times quicker, but it cannot escape, and takes no subclass of str.
         return _encode_unescaped(value).decode("ascii")
     try:
         return _ENCODER.encode(value)

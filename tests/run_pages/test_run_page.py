@@ -110,6 +110,17 @@ def test_a_conversation_has_messages_and_handoffs_in_order(agents, story, show):
     assert entries[1].text == "Splitting this two ways."
 
 
+def test_a_result_that_repeats_the_agents_last_words_is_not_told_twice(agents, show):
+    for said, result in (("It is 30 days.", "It is 30 days."), ("Checking.", "It is in stock.")):
+        packet = agents.hand_off()
+        agents.say("coder", said)
+        agents.work(packet, resultSummary=result)
+
+    told = re.findall(r'<p class="text">(.*?)</p>', show(agents).text)
+
+    assert told == ["It is 30 days.", "Checking.", "It is in stock."]
+
+
 def test_a_long_conversation_pages_back_to_its_start(api, show):
     agents = Agents()
     for number in range(120):

@@ -68,6 +68,17 @@ def test_a_search_says_when_it_left_old_objectives_out_and_can_read_them_all(api
     assert runs(listed(q="old-p1")) == runs(listed(q="old")) == ["old"]
 
 
+def test_a_failure_that_a_retry_mended_is_no_longer_a_problem(agents, listed):
+    first = agents.hand_off()
+    agents.work(first, "failed")
+    assert "1 failed" in words(listed())
+
+    agents.work(agents.hand_off(meta={"retryOf": first}))
+
+    assert "1 recovered" in words(listed()) and "1 failed" not in words(listed())
+    assert runs(listed(show="problems")) == []
+
+
 def test_what_needs_attention_is_above_the_list_until_it_is_old(two_runs, listed, clock):
     text = words(listed())
     assert "1 waiting for a person Refund 900 EUR?" in text

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from django.db.models import F, Q, QuerySet
@@ -69,9 +69,9 @@ def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
     if before.isdecimal() and len(before) < 19:
         found = found.filter(opened__lt=int(before))
     rows = list(found.order_by("-opened")[: PAGE + 1])
-    listed = [(row.run, _failed(project, row)) for row in rows[:PAGE]]
+    listed = [(row, row.run, _failures(project, row)) for row in rows[:PAGE]]
     if chosen.get("show") == "problems":
-        listed = [(run, failed) for run, failed in listed if failed or run.rejected or run.unacknowledged]
+        listed = [(row, run, failures) for row, run, failures in listed if _is_troubled(row, failures)]
 
     def link(**changes: object) -> str:
         return "?" + urlencode({key: value for key, value in (chosen | changes).items() if value})
@@ -95,19 +95,32 @@ def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
     }
 
 
-def _failed(project: Project, row: RunRow) -> int:
-    """Its packets that have an error, other than those that were rejected, unacknowledged or held."""
-    if not row.run.entangled:
-        return row.faulty
-    return _failed_by_lineage(project, project.created_at, row.run_id, row.version)
+class _Failures(NamedTuple):
+    """A run's packets that have an error, other than those that were rejected, unacknowledged or held."""
+
+    open: int
+    recovered: int = 0
+
+
+def _is_troubled(row: RunRow, failures: _Failures) -> bool:
+    return bool(row.rejected or row.unacknowledged or failures.open)
+
+
+def _failures(project: Project, row: RunRow) -> _Failures:
+    if not (row.run.entangled or (row.faulty and row.run.mends)):
+        return _Failures(row.faulty)
+    return _failures_by_lineage(project, project.created_at, row.run_id, row.version)
 
 
 @lru_cache(maxsize=4096)
-def _failed_by_lineage(project: Project, _born: datetime, run_id: str, _version: int) -> int:
-    """A contradiction, or a child beyond its parent's authority, shows only when the whole run is read."""
+def _failures_by_lineage(project: Project, _born: datetime, run_id: str, _version: int) -> _Failures:
+    """A contradiction, a child beyond its parent's authority, or a repair shows only when the whole run is read."""
     found = snapshot(project, run_id)
-    broken = (found.packets[key] for key in found.lineage.broken) if found else ()
-    return sum(each.state.delivery not in ("rejected", "unacknowledged", "held") for each in broken)
+    if found is None:
+        return _Failures(0)
+    lineage, counted_apart = found.lineage, ("rejected", "unacknowledged", "held")
+    failed = {key for key in lineage.broken if found.packets[key].state.delivery not in counted_apart}
+    return _Failures(len(failed - lineage.handled), len(failed & lineage.handled))
 
 
 def _arrival_of_last_searched(project: Project) -> int | None:
@@ -141,7 +154,7 @@ def _attention(project: Project, runs: QuerySet[RunRow], now: int) -> dict[str, 
     waiting = raised(project.pk).filter(status="open")
     asked = [row.escalation for row in waiting.order_by(F("due").asc(nulls_last=True), "raised_seq")[:_SHOWN]]
     recent = runs.filter(_TROUBLED | _ENTANGLED, updated__gt=now - _RECENT).order_by("-updated")[:PAGE]
-    troubled = (row for row in recent if row.rejected or row.unacknowledged or _failed(project, row))
+    troubled = (row for row in recent if _is_troubled(row, _failures(project, row)))
     silent, broken = [], []
     for row in islice(troubled, _RUNS_EXAMINED):
         if found := snapshot(project, row.run_id):

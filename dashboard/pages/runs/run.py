@@ -121,7 +121,7 @@ def _context(viewer: Viewer, run_id: str, query: QueryDict) -> dict[str, Any]:
 
 def _most_telling_room(scene: Scene, rooms: list[str]) -> str | None:
     broken = (each.target_room for each in scene.handoffs if each.id == scene.first_break)
-    return next(broken, rooms[0] if rooms else None)
+    return next(broken, scene.handoffs[0].target_room if scene.handoffs else rooms[0] if rooms else None)
 
 
 def _chips(scene: Scene, selection: Selection) -> Iterator[Chip]:

@@ -1,0 +1,27 @@
+from dataclasses import astuple
+
+from handoffs.placements import place
+from handoffs.snapshots import snapshot
+from rooms import staging
+from tests.run_pages.stories import refund
+from tests.support.agents import Agents
+
+
+def test_a_run_staged_event_by_event_is_as_one_staged_afresh(project, api, clock):
+    story, sender = Agents(), api()
+    ids = refund(story)
+    story.work(story.hand_off("writer", "critic", meta={"retryOf": ids["check"]}))
+    story.send("verification.verdict", ids["orders"], verdict="FAIL")
+    story.send("agent.joined", None, "writer", room="research")
+    story.send("run.finished")
+
+    def staged():
+        return [astuple(each) for each in staging.stage(snapshot(project, story.run), clock.now()).handoffs]
+
+    for event in [*story.events[1:], story.events[0], None]:
+        sender.post("events", event) if event else place(project.pk, "critic", "intake")
+        clock.advance(0.5)
+        kept = staged()
+        staging._last_staged.cache_clear()
+        assert kept == staged()
+    assert len(kept) == len(ids) + 1
