@@ -17,12 +17,15 @@ from typing import IO, Any
 from daphne import server as daphne  # isort: skip  (installs the reactor, so it comes first)
 from daphne.http_protocol import HTTPFactory, WebRequest
 from daphne.ws_protocol import WebSocketProtocol
-from twisted.internet import defer, reactor
+from twisted.internet import defer
+from twisted.internet import reactor as installed_reactor
 
 from dashboard import turnstile
 from handoffs.ingest import limits
 from handoffs.protocol.refusals import MIB
 from handoffs.store.writer import Unavailable, shutting_down, writer
+
+reactor: Any = installed_reactor
 
 _CHUNK = 256 * 1024
 _HIGH_WATER = 1 * MIB
@@ -35,6 +38,8 @@ _RESTARTING = 1012
 
 class _Request(WebRequest):  # type: ignore[misc]
     """Counts a body as it comes, discards one that is over its limit, and leaves the rest on disk until it is read."""
+
+    content: IO[bytes]
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options | {"parsePOSTFormSubmission": False})
@@ -92,6 +97,13 @@ class _Request(WebRequest):  # type: ignore[misc]
             self.channel.transport.write("\r\n".join([*head, "", body]).encode())
             self.channel.loseConnection()
 
+    def handle_exception(self, exception: Exception) -> None:
+        """Daphne would start a second reply, fail, and leave the reader of a broken download waiting for ever."""
+        if not self._response_started:
+            super().handle_exception(exception)
+        elif self.channel:
+            self.channel.transport.abortConnection()
+
     def _check_size(self, size: int) -> None:
         if size > getattr(limits(), self.limit) and not (self.refusal and self.refusal.status == 413):
             exceeded = limits().exceeded(self.limit)
@@ -107,6 +119,7 @@ class _Request(WebRequest):  # type: ignore[misc]
 class _WebSocket(WebSocketProtocol):  # type: ignore[misc]
     """Stops reading while the application is behind, and skips an oversized message without keeping it."""
 
+    message_data: list[bytes]
     queued = 0
     paused = False
     skipping = False
@@ -235,7 +248,7 @@ class _Server(daphne.Server):  # type: ignore[misc]
             if each.state == each.STATE_OPEN:
                 each.sendCloseFrame(code=_RESTARTING)
         await _until(lambda: not self._open(_Request), _DRAIN_SECONDS - (time.monotonic() - started))
-        await _until(lambda: not self._open(_WebSocket) and not reactor.getWriters(), 2)  # type: ignore[attr-defined]
+        await _until(lambda: not self._open(_WebSocket) and not reactor.getWriters(), 2)
         tasks = [each["application_instance"] for each in self.connections.values() if "application_instance" in each]
         for task in tasks:
             task.cancel()
@@ -284,7 +297,7 @@ def serve(application: Any, listener: socket.socket) -> None:
         # The JSON parser checks that anyway, and can say so without closing the socket.
         server.ws_factory.setProtocolOptions(utf8validateIncoming=False)
         listener.setblocking(False)
-        server.port = reactor.adoptStreamPort(listener.fileno(), listener.family, _Factory(server))  # type: ignore[attr-defined]
+        server.port = reactor.adoptStreamPort(listener.fileno(), listener.family, _Factory(server))
         listener.close()
 
     # Daphne insists on an endpoint, and ours is a socket that is bound already.

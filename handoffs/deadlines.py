@@ -14,9 +14,9 @@ def sweep_deadlines(now: int) -> bool:
     """Returns whether more may be due."""
     due: dict[int, tuple[list[str], list[str]]] = {}
     full = False
-    escalations = EscalationRow.objects.values_list("project_id", "escalation_id")
-    for side, table in enumerate((escalations, PacketRow.objects.values_list("project_id", "packet_id"))):
-        rows = table.filter(due__lte=now).order_by("due")[:_BATCH]
+    escalations = EscalationRow.objects.filter(due__lte=now).order_by("due").values_list("project_id", "escalation_id")
+    packets = PacketRow.objects.filter(due__lte=now).order_by("due").values_list("project_id", "packet_id")
+    for side, rows in enumerate((escalations[:_BATCH], packets[:_BATCH])):
         full |= len(rows) == _BATCH
         for project_id, name in rows:
             due.setdefault(project_id, ([], []))[side].append(name)

@@ -51,10 +51,6 @@ def is_header(item: Any) -> bool:
     return isinstance(item, dict) and "transomExport" in item and "event" not in item
 
 
-def is_exported(item: Any) -> bool:
-    return isinstance(item, dict) and {"event", "seq", "origin", "receivedAt", "senderId"} <= item.keys()
-
-
 def restore_contracts(books: StoredBooks, header: Json, admin: Sender) -> None:
     if header["transomExport"] != FORMAT_VERSION:
         raise Refused("invalid_body", "This export is from a newer Transom. Upgrade, then import it.")

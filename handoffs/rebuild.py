@@ -16,9 +16,10 @@ def rebuild(project_id: int) -> int:
     with transaction.atomic():
         last_seq = sql.lock_project(project_id)[0]
         for table in derived.TABLES:
-            rows = table.objects.filter(project_id=project_id)
-            # The keys of deleted runs are held for good, and the log no longer tells of them.
-            (rows.exclude(packet_id__startswith=DELETED) if table is ClaimRow else rows).delete()
+            if table is not ClaimRow:
+                table.objects.filter(project_id=project_id).delete()
+        # The keys of deleted runs are held for good, and the log no longer tells of them.
+        ClaimRow.objects.filter(project_id=project_id).exclude(packet_id__startswith=DELETED).delete()
         for events in log.batches(EventRow.objects.filter(project_id=project_id)):
             books = StoredBooks(project_id)
             books.horizon = events[-1].seq

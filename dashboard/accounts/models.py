@@ -71,7 +71,7 @@ class AuditEntry(models.Model):
             models.Index(fields=["project", "action", "id"], name="audit_action"),
         ]
 
-    def save(self, **options: Any) -> None:  # type: ignore[override]
+    def save(self, **options: Any) -> None:
         if self.pk is not None:
             _refuse_change()
         super().save(**options)

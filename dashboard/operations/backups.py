@@ -90,7 +90,7 @@ def _models(migrations: list[tuple[str, str]]) -> dict[str, Any]:
     loader = MigrationExecutor(connection).loader
     if unknown := set(migrations).difference(loader.graph.nodes):
         raise Refused("invalid_body", f"This data is from a newer Transom ({'.'.join(min(unknown))}). Upgrade first.")
-    models = loader.project_state(migrations).apps.get_models(include_auto_created=True)  # type: ignore[arg-type]
+    models = loader.project_state(migrations).apps.get_models(include_auto_created=True)
     return {each._meta.label: each for each in models if each._meta.app_label != _SCRATCH_APP and not each._meta.proxy}
 
 

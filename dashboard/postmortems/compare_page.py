@@ -37,7 +37,7 @@ def _comparison(ours: Snapshot, theirs: Snapshot, row: str | None, page_number: 
     pairs, parting = comparison.pairs, comparison.parting()
     chosen = next((pair for index, pair in enumerate(pairs) if str(index) == row), parting)
     page = Paginator(pairs, _PAIRS_A_PAGE).get_page(
-        page_number or (chosen and pairs.index(chosen) // _PAIRS_A_PAGE + 1)
+        page_number or (pairs.index(chosen) // _PAIRS_A_PAGE + 1 if chosen else 1)
     )
     our_handoffs, their_handoffs = ({each.id: each for each in stage(run).handoffs} for run in (ours, theirs))
     rows = [
@@ -51,7 +51,7 @@ def _comparison(ours: Snapshot, theirs: Snapshot, row: str | None, page_number: 
             zip(page, comparison.contrasts(list(page)), strict=True), page.start_index() - 1
         )
     ]
-    context = {"other": theirs.run, "parting": parting, "chosen": chosen, "page": page, "rows": rows}
+    context: dict[str, Any] = {"other": theirs.run, "parting": parting, "chosen": chosen, "page": page, "rows": rows}
     if chosen:
         (contrast,) = comparison.contrasts([chosen])
         context["contrast"] = contrast

@@ -1,7 +1,6 @@
 """The forms of a post-mortem. They are sent in the background, and the reply is a line for the form to show."""
 
 from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 from django import forms
@@ -24,8 +23,9 @@ from handoffs.store.writer import Unavailable
 
 
 def _edit(change: Callable[..., str | None]) -> Callable[..., HttpResponseBase]:
-    @wraps(change)
-    def view(request: HttpRequest, viewer: Viewer, run_id: str, **arguments: int) -> HttpResponse:
+    @project_page(Role.APPROVER)
+    @require_POST
+    def view(request: HttpRequest, viewer: Viewer, /, run_id: str, **arguments: int) -> HttpResponse:
         try:
             message, status = change(request, viewer, run_for(viewer, run_id), **arguments) or "", 200
         except Refused as refusal:
@@ -34,7 +34,7 @@ def _edit(change: Callable[..., str | None]) -> Callable[..., HttpResponseBase]:
             message, status = problem.message, problem.status
         return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
 
-    return project_page(Role.APPROVER)(require_POST(view))
+    return view
 
 
 @project_page(Role.APPROVER)

@@ -1,13 +1,10 @@
 """Tags and filters that every template has."""
 
-import json
-from typing import Any
-
 from django import template
 
 from dashboard.links import link
 from handoffs.protocol import moments
-from handoffs.protocol.values import brief, clean
+from handoffs.protocol.values import brief
 
 register = template.Library()
 register.simple_tag(link)
@@ -15,8 +12,3 @@ register.filter("iso", moments.iso)
 register.filter("moment", moments.to_datetime)
 register.filter("spell", moments.spell)
 register.filter(brief)
-
-
-@register.filter
-def pretty(value: Any) -> str:
-    return clean(json.dumps(value, indent=2, ensure_ascii=False))

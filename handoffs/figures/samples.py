@@ -52,9 +52,8 @@ def samples_of(stored: StoredRun) -> list[Sample]:
         marks = _marks({"escalations": 1, f"escalation_{outcome}": 1})
         note = f"{each.decided_by}: {each.note}".removesuffix(": ") if each.decision else ""
         at = min(each.raised_at, each.opened)
-        samples.append(
-            Sample(at, run.id, marks, brief(each.question, 120), each.packet_id, packet and _route(packet), note=note)
-        )
+        route = _route(packet) if packet else None
+        samples.append(Sample(at, run.id, marks, brief(each.question, 120), each.packet_id, route, note=note))
     if lineage.packets:
         samples.append(_of_run(stored))
     return samples

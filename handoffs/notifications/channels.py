@@ -38,6 +38,7 @@ def new_secret() -> str:
 
 def describe(channel: str, url: str) -> str:
     """Where a URL leads, without its credentials. Raises Undeliverable for one that can never work."""
+    host: str | None
     if channel == Channel.WEBHOOK:
         label = host = _webhook_host(url)
     else:

@@ -3,9 +3,11 @@
 import json
 import logging
 import re
+import sqlite3
 import ssl
 import subprocess
 import sys
+from contextlib import closing
 from datetime import timedelta
 
 import httpx
@@ -100,6 +102,18 @@ def test_logs_and_metrics_tell_of_requests_and_hold_no_secret(alone):
     assert {"route": "/api/v1/events", "status": 422, "project": "default"}.items() <= lines[2].items()
     assert [each for each in ("hunter2", agents.api.token, link.split("/")[-2]) if each in log] == []
     assert server.http.get("/healthz", headers={"Host": "server-2:8000"}).status_code == 200
+
+
+def test_a_download_that_fails_midway_is_cut_off_and_cannot_pass_for_whole(start_server):
+    server = start_server(DATABASE_URL="", REDIS_URL="")
+    agents = Agents(server.api())
+    for number in range(20):
+        agents.say("clerk", f"Line {number}")
+    with closing(sqlite3.connect(server.folder / "data/transom.sqlite3")) as database, database:
+        database.execute("UPDATE event SET body = 'damaged' WHERE seq = 15")
+
+    with pytest.raises((httpx.ReadError, httpx.RemoteProtocolError)):
+        agents.api.get(f"runs/{agents.run}/export")
 
 
 def test_metrics_are_off_without_a_token(client, db):

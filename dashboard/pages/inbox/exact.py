@@ -170,7 +170,7 @@ class _Writer:
             # The outermost fields are always named, however much the earlier ones took.
             if self.room is not None and self.room <= 0 and indent:
                 break
-            key, item = (f"{self._text(member)}: ", value[member]) if is_object else ("", member)
+            key, item = (f"{self._text(member)}: ", value[member]) if isinstance(value, dict) else ("", member)
             lines.append(self._spend(inner) + key + self.value(item, inner))
         if len(lines) < len(value):
             lines.append(inner + self.gap(len(value) - len(lines), "fields" if is_object else "items"))

@@ -58,7 +58,7 @@ class Crew:
         """Guess what an agent that is new was started for."""
         if prompt is not None:
             pointer = self._notes.get(self._prompt_key(prompt), Pointer)
-            job = self.job(pointer and pointer.packet)
+            job = self.job(pointer.packet if pointer else None)
         else:
             job = self.job(next((packet for wanted, packet in self.session.unstarted if wanted == kind), None))
         if job:

@@ -33,7 +33,7 @@ def handoff(entries: list[Record]) -> tuple[Record, Json] | None:
     """The packet's creation, if the trace names both of its ends."""
     received = next((each for each in entries if each.body["event"] == "packet.received"), None)
     target = next(filter(None, map(_target, entries)), None)
-    source = received and received.body.get("actor")
+    source = received.body.get("actor") if received else None
     if received is None or target is None or source in (None, FORMAT):
         return None
     terms = {"source": source, "target": target, "objective": received.body.get("taskId")}

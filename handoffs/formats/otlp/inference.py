@@ -31,7 +31,8 @@ def infer(fresh: list[Record], shelf: Shelf) -> Inferred:
             notes.put(key, note)
             name = digest(key)
             for event in events:
-                event["eventId"] = f"otel-{name}-{event['event']}-{event.get('packetId', event.get('actor', ''))[-20:]}"
+                subject: str = event["packetId"] if "packetId" in event else event.get("actor", "")
+                event["eventId"] = f"otel-{name}-{event['event']}-{subject[-20:]}"
             inferred[_basis(key)] = events
 
     for trace_id in sorted(placing.traces):
@@ -39,7 +40,8 @@ def infer(fresh: list[Record], shelf: Shelf) -> Inferred:
         tell(trace_key(trace_id), trace, telling.of_trace(trace_id, trace))
     spells = [(spell.start, spell.key, spell) for key in placing.spells if (spell := notes.spell(key))]
     deeds = [(deed.act.start, deed.key, deed) for key in placing.deeds if (deed := notes.deed(key))]
-    for _, key, note in sorted([*spells, *deeds], key=lambda each: each[:2]):
+    changed: list[tuple[int, str, Spell | Deed]] = [*spells, *deeds]
+    for _, key, note in sorted(changed, key=lambda each: each[:2]):
         tell(key, note, telling.of_spell(notes, note) if isinstance(note, Spell) else telling.of_deed(notes, note))
     notes.save()
     return inferred

@@ -52,7 +52,7 @@ def locate(notes: Notes, spell: Spell) -> Place | None:
         call = _call(notes, spell)
         scope = run_scope(above.run) + digest(above.packet, call and call.key)
         seat = Seat(above.run, scope, caller=above.agent, parent=above.packet)
-        task = task or (call and digest(call.act.name, call.act.input, seen.agent))
+        task = task or (digest(call.act.name, call.act.input, seen.agent) if call else None)
     task_lane = f"{run_scope(seat.run)}task:{task}" if task else None
     return Place(
         seat, (spell.start, spell.key), sibling_lane(seat.scope), agent_lane(seat.scope, seen.agent), task_lane
@@ -100,7 +100,7 @@ def settle(notes: Notes, spell: Spell, place: Place) -> Place:
     latest = notes.previous(place.agent_lane, entry)
     last = latest.place if latest and latest.shown else None
     source = consumes = None
-    objective = asked or request_in(call and call.act.input) or (above.objective if above and not call else None)
+    objective = asked or (request_in(call.act.input) if call else above.objective if above else None)
     if resumed:
         packet, objective = resumed.seat.packet, resumed.seat.objective
     elif took:
@@ -130,7 +130,7 @@ def settle(notes: Notes, spell: Spell, place: Place) -> Place:
 
 def helpers_and_successor(notes: Notes, place: Place) -> tuple[list[Spell], Spell | None]:
     """The steps after a spell that only work for it, and the next spell that does not."""
-    helpers = []
+    helpers: list[Spell] = []
     for spell in islice(notes.spells(notes.after(place.sibling_lane, place.entry)), HELPERS):
         if spell.shown or len(helpers) == HELPERS - 1:
             return helpers, spell

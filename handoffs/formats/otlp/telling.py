@@ -48,7 +48,7 @@ def of_spell(notes: Notes, spell: Spell) -> Iterator[Event]:
             source=place.source,
             target=seat.agent,
             objective=seat.objective,
-            payload=_payload(call and call.act.input),
+            payload=_payload(call.act.input if call else None),
             parentPacketId=seat.parent,
             consumes=place.consumes and [place.consumes],
             ackTimeoutMs=0,

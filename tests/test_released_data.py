@@ -1,0 +1,103 @@
+"""What each release stored must open in this one. Add a folder for a release; never change one that is there.
+
+Each has a data folder, a backup of it, the export of its run `refund`, and what the API answered at the time. The
+token, the password and the secret key in them were made for these files and open nothing else.
+"""
+
+import gzip
+import json
+import tarfile
+
+import pytest
+from django.core.management import call_command
+
+from tests.support.agents import Agents, Api
+from tests.support.server import ROOT, Server
+
+RELEASES = sorted((ROOT / "tests/data/released").iterdir())
+CAPTURE = sorted((ROOT / "tests/data/captures/pydantic-ai").glob("*.pb"))
+PAGES = {
+    "runs/refund/post-mortem/": ["The lookup had no contract.", "Add a schema for days", "It guessed the window"],
+    "runs/refund/?room=research&tab=runbook": ["Research desk", "Check the policy first."],
+    "inbox/?show=decided": ["by <bdi>admin</bdi>"],
+}
+
+
+def then(release):
+    return json.loads(gzip.decompress((release / "replies.json.gz").read_bytes()))
+
+
+def cut_to(now, before):
+    """Without the fields that have been added since."""
+    if isinstance(now, dict) and isinstance(before, dict):
+        return {key: cut_to(value, before[key]) for key, value in now.items() if key in before}
+    if isinstance(now, list) and isinstance(before, list) and len(now) == len(before):
+        return list(map(cut_to, now, before))
+    return now
+
+
+def assert_answers_as_before(api, replies):
+    for path, before in replies.items():
+        assert cut_to(api.items(path), before) == before, path
+
+
+def send_spans(api, files):
+    for file in files:
+        assert api.post("/v1/traces", file.read_bytes(), {"Content-Type": "application/x-protobuf"}).status_code == 200
+    run = api.items("runs")[0]["runId"]
+    return [(each["source"], each["target"], each["status"]) for each in api.items(f"runs/{run}/packets")]
+
+
+@pytest.fixture(params=["data folder", "backup"])
+def opened(request, release, tmp_path):
+    if request.param == "backup":
+        server = Server(tmp_path)
+        server.run("restore", str(release / "transom.backup"))
+    else:
+        server = Server(tmp_path, DATABASE_URL="", REDIS_URL="")
+        with tarfile.open(release / "data.tar.gz") as archive:
+            archive.extractall(tmp_path, filter="data")
+    yield server.start()
+    server.kill()
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda each: each.name)
+def test_an_installation_opens_whole_and_carries_on(release, opened):
+    stored = then(release)
+    api = Api(opened.http, stored["token"])
+
+    assert_answers_as_before(api, stored["replies"])
+    opened.run("rebuild")
+    assert_answers_as_before(api, stored["replies"])
+
+    csrf = opened.http.get("/sign-in/").cookies["transom_csrf"]
+    person = {"username": "night-shift", "password": stored["password"], "csrfmiddlewaretoken": csrf}
+    opened.http.post("/sign-in/", data=person)
+    for path, texts in PAGES.items():
+        page = opened.http.get(f"/p/default/{path}").text
+        assert [text for text in texts if text not in page] == [], path
+    opened.http.get(opened.sign_in_link())
+    assert "Pager" in opened.http.get("/p/default/settings/notifications/").text
+    assert "A typo" in opened.http.get("/p/default/settings/audit.csv").text
+
+    # It holds the first five requests of this capture.
+    assert send_spans(api, CAPTURE[5:]) == send_spans(opened.new_project()[1], CAPTURE)
+    agents = Agents(api)
+    assert api.decide(agents.packet(stored["held"])["escalationId"], "approve").status_code == 200
+    assert agents.packet(stored["held"])["delivery"] == "awaiting"
+    assert agents.findings(agents.hand_off(idempotencyKey="refund-88212")) == {"duplicate_work"}
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda each: each.name)
+def test_an_export_is_restored(release, api):
+    admin, before = api("admin"), then(release)["replies"]["runs/refund/packets"]
+
+    assert admin.post("imports", (release / "export.jsonl").read_bytes()).json()["refused"] == []
+
+    # A person's placing of an agent belongs to the project, and not to the run.
+    before = [{key: value for key, value in each.items() if key != "targetRoom"} for each in before]
+    assert cut_to(admin.items("runs/refund/packets"), before) == before
+
+
+def test_the_migrations_match_the_models(db):
+    call_command("makemigrations", check=True, dry_run=True, verbosity=0)
