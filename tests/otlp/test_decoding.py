@@ -81,3 +81,9 @@ def test_values_become_plain_json():
 def test_json_of_another_shape_is_undecodable(document):
     with pytest.raises(otlp.Undecodable, match="not an OTLP trace request"):
         otlp.from_json(document)
+
+
+def test_a_number_may_be_quoted_or_have_an_exponent():
+    span = GOOD | {"kind": "3", "status": {"code": "2"}, "endTimeUnixNano": 1.8e18}
+    (record,) = otlp.from_json(request(span)).records
+    assert [record.body[key] for key in ("kind", "failed", "start", "end")] == [3, True, 179 * 10**16 + 1, 18 * 10**17]

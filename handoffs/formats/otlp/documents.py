@@ -18,6 +18,7 @@ RESOURCE_LISTS = ("resourceSpans", "batches")
 _ERROR = trace_pb2.Status.STATUS_CODE_ERROR
 _REMOTE_PARENT = trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _KINDS: dict[str, int] = dict(trace_pb2.Span.SpanKind.items())
+_CODES: dict[str, int] = dict(trace_pb2.Status.StatusCode.items())
 _HEX = re.compile("[0-9a-fA-F]+")
 
 
@@ -61,7 +62,8 @@ class _Request(Struct, rename="camel"):
     batches: list[_Resource] | None = None
 
 
-_Time = Annotated[int, Meta(ge=0)] | None
+# JavaScript and jq hold every number as a float, and may write a time with an exponent.
+_Time = Annotated[int, Meta(ge=0)] | Annotated[float, Meta(ge=0, lt=2.0**64)] | None
 
 
 class _JsonStatus(Struct):
@@ -99,22 +101,26 @@ def _json_span(span: _JsonSpan, scope: str, resource: dict[str, Any]) -> Span:
         trace_id=_json_id(span.trace_id, 32),
         span_id=_json_id(span.span_id, 16),
         name=_clean(span.name or ""),
-        start=span.start_time_unix_nano or 0,
-        end=span.end_time_unix_nano or 0,
+        start=int(span.start_time_unix_nano or 0),
+        end=int(span.end_time_unix_nano or 0),
         attributes=_json_attributes(span.attributes),
         scope=scope,
         resource=resource,
-        kind=span.kind if isinstance(span.kind, int) else _KINDS.get(span.kind or "", 0),
+        kind=_json_enum(span.kind, _KINDS),
         parent_span_id=_json_id(span.parent_span_id, 16) or None,
         remote_parent=bool((span.flags or 0) & _REMOTE_PARENT),
-        failed=status.code in (_ERROR, "STATUS_CODE_ERROR"),
+        failed=_json_enum(status.code, _CODES) == _ERROR,
         status_message=_clean(status.message or ""),
         events=[
-            SpanEvent(_clean(event.name or ""), event.time_unix_nano or 0, _json_attributes(event.attributes))
+            SpanEvent(_clean(event.name or ""), int(event.time_unix_nano or 0), _json_attributes(event.attributes))
             for event in span.events or ()
         ],
         links=[[_json_id(link.trace_id, 32), _json_id(link.span_id, 16)] for link in span.links or ()],
     )
+
+
+def _json_enum(value: int | str | None, names: dict[str, int]) -> int:
+    return names.get(str(value)) or int(_json_number(value, int) or 0)
 
 
 def _json_id(text: str | None, digits: int) -> str:
