@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import permutations
 
 import pytest
 
@@ -152,3 +153,24 @@ def test_an_orca_child_goes_to_a_worker_until_someone_ends_it(files, step):
 
     assert files.handoffs("r") == [("orchestrator", "coder", "acknowledged", "blocked")]
     assert files.rooms("r") == {"orchestrator": {"orchestrator", "coder"}}
+
+
+def mail(packet, kind, sender, target, parent=None, **more):
+    return {"packetId": packet, "type": kind, "sender": sender, "target": target, "parentPacketId": parent} | more
+
+
+def test_a_reply_to_a_reply_answers_the_request_in_any_order(files):
+    for number, order in enumerate(permutations(range(4))):
+        task, accept, result, review, verdict = (f"{number}-{step}" for step in range(5))
+        chain = [
+            mail(task, "task.assign", "planner", "coder"),
+            mail(accept, "task.accept", "coder", "planner", task),
+            mail(result, "task.result", "coder", "planner", accept),
+            mail(review, "review.request", "planner", "critic", result),
+            mail(verdict, "review.result", "critic", "planner", review, payload={"approved": True}),
+        ]
+        for step in (4, *order):
+            files.api.post(f"events?runId=run-{number}", chain[step])
+
+        seen = {each["packetId"]: (each["status"], each["verdict"]) for each in files.packets(f"run-{number}")}
+        assert seen == {task: ("completed", "PASS"), review: ("completed", None)}

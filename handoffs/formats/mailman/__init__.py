@@ -6,7 +6,7 @@ imported in any order, so each is a record that is read again when one that it d
 
 from handoffs.formats.loose import names, told
 from handoffs.formats.mailman import packets, trace
-from handoffs.formats.mailman.packets import FORMAT, is_reply, key_of
+from handoffs.formats.mailman.packets import FORMAT, LONGEST_CHAIN, first_reply, is_reply, key_of
 from handoffs.formats.records import Inferred, Record, Shelf
 from handoffs.protocol.refusals import Refused
 from handoffs.protocol.shapes import DETAILS
@@ -49,7 +49,7 @@ def infer(fresh: list[Record], shelf: Shelf) -> Inferred:
     inferred: Inferred = {}
     concluded: set[str] = set()
     for record in fresh:
-        request = key_of(packet_id(record))
+        request = key_of(packet_id(first_reply(record, shelf) or record))
         if request not in concluded:
             concluded.add(request)
             inferred |= _conclude(request, families)
@@ -72,6 +72,16 @@ class _Families:
             self._members[key] = list(self.shelf.linked(key))
         return self._members[key]
 
+    def replies(self, key: str) -> list[Record]:
+        """Those to a packet, and those to its replies."""
+        found: list[Record] = []
+        keys = [key]
+        for _ in range(LONGEST_CHAIN):
+            level = [each for parent in keys for each in self.of(parent) if is_reply(each.body)]
+            found += level
+            keys = [each.key for each in level]
+        return found
+
     def is_traced(self, key: str) -> bool:
         if key not in self._traced:
             self._traced[key] = any(map(trace.is_entry, self.of(key)))
@@ -81,10 +91,10 @@ class _Families:
 def _dependants(record: Record, families: _Families) -> list[Record]:
     if trace.is_entry(record):
         return []
-    # A review's verdict depends on its request, and that on the reply which it reviews: two steps at most.
-    answers = families.of(record.key)
+    # A review's verdict depends on its request, and that on the reply which it reviews.
+    answers = [each for parent in (record, *families.replies(record.key)) for each in families.of(parent.key)]
     reviews = [each for each in answers if each.body.get("type") == "review.request"]
-    return [*answers, *(each for review in reviews for each in families.of(review.key))]
+    return [*answers, *(each for review in reviews for each in families.replies(review.key))]
 
 
 def _conclude(key: str, families: _Families) -> Inferred:
@@ -93,7 +103,7 @@ def _conclude(key: str, families: _Families) -> Inferred:
     if not families.is_traced(key):
         return {}
     entries = sorted(filter(trace.is_entry, families.of(key)), key=lambda each: (packets.time_of(each) or 0, each.key))
-    replies = [each for each in families.of(key) if is_reply(each.body)]
+    replies = families.replies(key)
     inferred: Inferred = {}
     if request is None and (created := trace.handoff(entries)):
         inferred[key] = _told(key, *created)
@@ -106,12 +116,15 @@ def _conclude(key: str, families: _Families) -> Inferred:
 
 
 def _tell(record: Record, families: _Families) -> list[Json]:
-    parent = families.shelf.get(record.link) if record.link else None
+    shelf = families.shelf
+    first = first_reply(record, shelf) or record
+    parent = first_reply(shelf.get(first.link), shelf) if first.link else None
     if trace.is_entry(record):
         return _told(record.key, record, *trace.noted(record, parent))
     if is_reply(record.body):
         traced = parent is not None and parent.body["type"] == "stream.open" and families.is_traced(parent.key)
-        return _told(record.key, record, *packets.reply(record.body, parent, families.shelf, traced))
+        reply = record.body | {"parentPacketId": packet_id(first)}
+        return _told(record.key, record, *packets.reply(reply, parent, shelf, traced))
     return _told(record.key, record, packets.sent(record.body, parent))
 
 

@@ -13,6 +13,8 @@ DECLINES = ("task.reject", "task.nack")
 _REPLIES = (*ACCEPTS, *DECLINES, "task.result", "review.result", "error.report")
 _REQUESTS = ("task.assign", "review.request", "stream.open")
 _UNDELIVERABLE = ("UNKNOWN_TARGET", "TARGET_REJECTS_TYPE", "INVALID_PACKET")
+LONGEST_CHAIN = 3
+"""Of replies to replies. It also ends a chain that runs in a circle."""
 _OBJECTIVE_KEYS = (
     *("objective", "goal", "task", "prompt", "instruction", "instructions"),
     *("description", "question", "text", "message", "summary"),
@@ -38,6 +40,16 @@ def is_request(packet: Json) -> bool:
 
 def is_reply(packet: Json) -> bool:
     return "event" not in packet and packet["type"] in _REPLIES
+
+
+def first_reply(record: Record | None, shelf: Shelf) -> Record | None:
+    """For a reply to a reply, such as a result that answers its own acceptance, the one that names the request."""
+    for _ in range(LONGEST_CHAIN - 1):
+        parent = shelf.get(record.link) if record and record.link and is_reply(record.body) else None
+        if parent is None or not is_reply(parent.body):
+            break
+        record = parent
+    return record
 
 
 def sent(packet: Json, parent: Record | None) -> Json:
@@ -94,7 +106,7 @@ def reply(packet: Json, request: Record | None, shelf: Shelf, traced: bool) -> l
     }
     judgement = payload.get("approved") if payload.get("verdict") is None else payload["verdict"]
     if kind == "review.result" and (verdict := _VERDICTS.get(str(judgement).upper())):
-        reviewed = request and request.link and _under_review(request.body, shelf.get(request.link))
+        reviewed = request and request.link and _under_review(request.body, first_reply(shelf.get(request.link), shelf))
         notes = text(payload.get("notes") or payload.get("reason"))
         judged = reviewed or request_id
         said.append(event("verification.verdict", judged, actor, verifierId=sender, verdict=verdict, notes=notes))
