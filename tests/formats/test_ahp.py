@@ -174,3 +174,17 @@ def test_a_reply_to_a_reply_answers_the_request_in_any_order(files):
 
         seen = {each["packetId"]: (each["status"], each["verdict"]) for each in files.packets(f"run-{number}")}
         assert seen == {task: ("completed", "PASS"), review: ("completed", None)}
+
+
+@pytest.mark.parametrize(
+    ("kind", "said", "outcome"),
+    [
+        ("task.result", {"status": "error"}, ("failed", None)),
+        ("task.result", {"error": {"code": "DISK_FULL"}}, ("failed", None)),
+        ("review.result", {"payload": {"verdict": "needs work", "approved": False}}, ("completed", "FAIL")),
+    ],
+)
+def test_bad_news_in_an_apps_own_words_is_not_success(files, kind, said, outcome):
+    request = mail("a", "task.assign" if kind == "task.result" else "review.request", "planner", "coder")
+    (packet,) = files.packets(files.run_of("log.jsonl", [request, mail("b", kind, "coder", "planner", "a", **said)]))
+    assert (packet["status"], packet["verdict"]) == outcome

@@ -13,6 +13,7 @@ DECLINES = ("task.reject", "task.nack")
 _REPLIES = (*ACCEPTS, *DECLINES, "task.result", "review.result", "error.report")
 _REQUESTS = ("task.assign", "review.request", "stream.open")
 _UNDELIVERABLE = ("UNKNOWN_TARGET", "TARGET_REJECTS_TYPE", "INVALID_PACKET")
+_FAILURES = ("error", "failure", "timeout")
 LONGEST_CHAIN = 3
 """Of replies to replies. It also ends a chain that runs in a circle."""
 _OBJECTIVE_KEYS = (
@@ -95,8 +96,10 @@ def reply(packet: Json, request: Record | None, shelf: Shelf, traced: bool) -> l
 
     if kind == "error.report" or code == "HANDLER_TIMEOUT":
         status = "failed"
-    elif kind == "review.result" or status not in FINAL:
+    elif kind == "review.result":
         status = "completed"
+    elif status not in FINAL:
+        status = "failed" if status in _FAILURES or packet.get("error") else "completed"
     said = [ending(request_id, actor, status, code, problem)]
     confidence = packet.get("confidence")
     said[0]["details"] |= {
@@ -104,8 +107,8 @@ def reply(packet: Json, request: Record | None, shelf: Shelf, traced: bool) -> l
         "output": packet.get("payload") if packet.get("payload") != {} else None,
         "confidence": float(confidence) if isinstance(confidence, float | int) and 0 <= confidence <= 1 else None,
     }
-    judgement = payload.get("approved") if payload.get("verdict") is None else payload["verdict"]
-    if kind == "review.result" and (verdict := _VERDICTS.get(str(judgement).upper())):
+    verdicts = (_VERDICTS.get(str(payload.get(key)).upper()) for key in ("verdict", "approved"))
+    if kind == "review.result" and (verdict := next(filter(None, verdicts), None)):
         reviewed = request and request.link and _under_review(request.body, first_reply(shelf.get(request.link), shelf))
         notes = text(payload.get("notes") or payload.get("reason"))
         judged = reviewed or request_id
