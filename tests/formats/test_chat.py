@@ -134,3 +134,23 @@ def test_another_transcript_of_the_same_name_is_another_run_though_it_starts_ali
 def test_a_file_of_several_conversations_is_a_run_for_each(files):
     receipt = files.upload("set.jsonl", [{"messages": GROUP}, {"messages": MAGENTIC}])
     assert [len(files.packets(run)) for run in receipt["runIds"]] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "handoff",
+    [
+        [{"role": "Desk (day) (-> Refunds (EU))", "content": "Yours."}],
+        [{"source": "Desk", "target": "Refunds (EU)", "type": "HandoffMessage"}],
+        [{"sender": "Desk", "content": None}, {"role": "tool", "content": '{"assistant": "Refunds (EU)"}'}],
+    ],
+    ids=["magentic", "autogen", "swarm"],
+)
+def test_a_target_with_brackets_in_its_name_is_seen_to_answer(files, handoff):
+    run = files.run_of("chat.jsonl", [*handoff, {"name": "Refunds (EU)", "content": "Refunded."}])
+    assert files.handoffs(run) == [("Desk", "Refunds", *DONE)]
+
+
+def test_an_empty_reply_ends_the_work_and_later_text_is_the_result(files):
+    messages = [GROUP[1], {"name": "Analyst", "content": ""}, GROUP[3]]
+    assert files.handoffs(files.run_of("chat.jsonl", messages[:2])) == [("Planner", "Analyst", *DONE)]
+    assert files.packets(files.run_of("chat.jsonl", messages))[0]["result"]["resultSummary"] == "Checked twice."

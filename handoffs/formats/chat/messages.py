@@ -11,7 +11,7 @@ USER = "user"
 
 _SPEAKERS = ("name", "sender", "source", "role")
 _CONTENTS = ("content", "text", "parts", "tool_calls", "function_call")
-_SUFFIX = re.compile(r"(.+?)\s*\(([^()]*)\)")
+_ADDRESSED = re.compile(r".+?\(\s*->(.*)\)")
 _BOILERPLATE = re.compile(r"Transferred to .{1,200}, adopting the role of ")
 
 
@@ -48,7 +48,8 @@ class Message(NamedTuple):
 def recognises(item: Any) -> bool:
     if not isinstance(item, dict) or "event" in item or "packetId" in item:
         return False
-    return name(*map(item.get, _SPEAKERS)) is not None and any(key in item for key in _CONTENTS)
+    says = any(key in item for key in _CONTENTS) or item.get("type") == "HandoffMessage"
+    return says and name(*map(item.get, _SPEAKERS)) is not None
 
 
 def read_message(item: Json) -> Message:
@@ -63,16 +64,14 @@ def read_message(item: Json) -> Message:
         answers = [answer for part in parts if (answer := _answer(part))]
     if answers and (role in ("tool", "function") or len(answers) == len(parts)):
         target = next(filter(None, (_transfer(each.text) for each in answers)), None)
-        return Message(None, "\n".join(each.text for each in answers)[:LONGEST_TEXT], at, [], answers, target)
+        return Message(None, "\n".join(each.text for each in answers)[:LONGEST_TEXT], at, [], answers, _person(target))
 
     speaker = name(*map(item.get, _SPEAKERS))
     if role in ("system", "developer") and name(*map(item.get, _SPEAKERS[:-1])) is None:
         return Message(None, said, at, [], [], None)
     target, delegates = None, False
-    if speaker and (suffixed := _SUFFIX.fullmatch(speaker)):
-        speaker, suffix = name(suffixed[1]) or speaker, suffixed[2].strip()
-        if suffix.startswith("->"):
-            target, delegates = name(suffix[2:]), True
+    if speaker and (addressed := _ADDRESSED.fullmatch(speaker)):
+        target, delegates = name(addressed[1]), True
     if item.get("type", "HandoffMessage") == "HandoffMessage" and "source" in item:
         target = name(item.get("target")) or target
     asked = [*objects(item.get("tool_calls")), *objects([item.get("function_call")]), *parts]
@@ -81,6 +80,9 @@ def read_message(item: Json) -> Message:
 
 
 def _person(speaker: str | None) -> str | None:
+    """A target is read like a speaker, or it would never be seen to answer."""
+    if speaker and speaker.endswith(")"):
+        speaker = name(speaker.partition("(")[0]) or speaker
     return USER if speaker == "human" else speaker
 
 

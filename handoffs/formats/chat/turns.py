@@ -120,7 +120,7 @@ class _Reading:
         if speaker and message.target:
             self._hand_over(speaker, message.target, message, asked and asked[1])
         elif message.speaker:
-            self._answer(message.speaker, message.text)
+            self._answer(message.speaker, message)
             progress.handed_over = False
 
     def _speak(self, speaker: str, message: Message) -> None:
@@ -175,11 +175,16 @@ class _Reading:
         self._create(source, target, objective, used, self._record, progress.at, payload=arguments)
         progress.handed_over = True
 
-    def _answer(self, speaker: str, said: str) -> None:
-        if said.strip():
+    def _answer(self, speaker: str, message: Message) -> None:
+        unanswered = self.progress.unanswered
+        if message.text.strip():
             if packet := self.progress.leading.get(speaker):
-                self.progress.unanswered.setdefault(speaker, []).append(packet)
-            self._end(speaker, said)
+                unanswered.setdefault(speaker, []).append(packet)
+            self._end(speaker, message.text)
+        elif not message.calls and (packets := unanswered.get(speaker)):
+            # An empty reply ends the work, but text that follows it is still the result.
+            self._end(speaker, None)
+            unanswered[speaker] = packets
 
     def _create(
         self, source: str, target: str, objective: str | None, used: str | None, record: str, at: int, **terms: object
