@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import IO, Any, NamedTuple
 
+from handoffs.formats import chat
 from handoffs.formats.otlp import RESOURCE_LISTS
 from handoffs.protocol.refusals import Limits, Refused
 from handoffs.protocol.values import DECODER, Json
@@ -69,7 +70,13 @@ class Documents:
             value, size = self._decode()
         except Refused as refusal:
             value, size = refusal, 0
-        if (isinstance(value, Refused) or _holds_items(value, lists)) and (found := self._find_list(lists)):
+        if not within and (key := _conversation_in(value)):
+            found = self._find_list((key,), ())
+        elif isinstance(value, Refused) or _holds_items(value, lists):
+            found = self._find_list(lists, _ITEM_FIELDS)
+        else:
+            found = None
+        if found:
             yield from self._holder(within, *found)
             return
         yield Entry(value, line, size, within, self._conversations)
@@ -99,14 +106,14 @@ class Documents:
         elif not broken:
             yield Entry(Refused("invalid_json", "The file ends before its list does"), self._line)
 
-    def _find_list(self, lists: Collection[str]) -> tuple[str, Json] | None:
+    def _find_list(self, lists: Collection[str], item_fields: Collection[str]) -> tuple[str, Json] | None:
         """Move on to the first of these lists in the object that starts here. If it has none, stay."""
         start, line = self._at - self._kept, self._line
         fields: Json = {}
         if lists and self._ahead(1) == "{":
             self._at += 1
             try:
-                while (key := self._key()) is not None and key not in _ITEM_FIELDS:
+                while (key := self._key()) is not None and key not in item_fields:
                     if key in lists and re.match(r"\[\s*[^\s\]]", self._ahead(4096)):
                         return key, fields
                     if self._at - self._kept > self._most:
@@ -210,6 +217,14 @@ class Documents:
                 self._indent = 0
                 return
         self._at, self._line, self._indent = end + 1, self._line + 1, 0
+
+
+def _conversation_in(value: Any) -> str | None:
+    """The key of an object's messages, whatever other lists it has, and even if it has a `role`."""
+    if not isinstance(value, dict) or not _ITEM_FIELDS.intersection(value) <= {"role"}:
+        return None
+    keys = (key for key in CONVERSATIONS if isinstance(value.get(key), list) and any(map(chat.recognises, value[key])))
+    return None if chat.recognises(value) else next(keys, None)
 
 
 def _holds_items(value: Any, lists: Collection[str]) -> bool:

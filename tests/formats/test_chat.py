@@ -154,3 +154,9 @@ def test_an_empty_reply_ends_the_work_and_later_text_is_the_result(files):
     messages = [GROUP[1], {"name": "Analyst", "content": ""}, GROUP[3]]
     assert files.handoffs(files.run_of("chat.jsonl", messages[:2])) == [("Planner", "Analyst", *DONE)]
     assert files.packets(files.run_of("chat.jsonl", messages))[0]["result"]["resultSummary"] == "Checked twice."
+
+
+@pytest.mark.parametrize("other", [{"events": [{"step": 1}]}, {"history": ["drafted"]}, {"role": "support"}])
+def test_the_messages_are_found_among_an_objects_other_fields(files, other):
+    run = files.run_of("chat.json", json.dumps(other | {"messages": GROUP}).encode())
+    assert files.run(run)["counts"]["messages"] == len(GROUP)
