@@ -89,10 +89,10 @@ class Documents:
 
     def _elements(self, within: Within) -> Iterator[Entry]:
         self._at, self._indent = self._at + 1, -1
-        broken = False
+        line, broken, has_commas = self._line, False, False
         while (first := self._next()) not in ("]", ""):
             if first == ",":
-                self._at += 1
+                self._at, has_commas = self._at + 1, True
                 continue
             shares_line = self._indent < 0
             for entry in self._item(within):
@@ -104,7 +104,10 @@ class Documents:
         if first:
             self._at += 1
         elif not broken:
-            yield Entry(Refused("invalid_json", "The file ends before its list does"), self._line)
+            # With no commas after it, the bracket was a stray line among JSON Lines.
+            yield Entry(
+                Refused("invalid_json", "The file ends before its list does"), self._line if has_commas else line
+            )
 
     def _find_list(self, lists: Collection[str], item_fields: Collection[str]) -> tuple[str, Json] | None:
         """Move on to the first of these lists in the object that starts here. If it has none, stay."""
@@ -167,7 +170,7 @@ class Documents:
             except json.JSONDecodeError as error:
                 ran_out = error.msg.startswith("Unterminated") or error.pos >= len(window.rstrip()) - 12
                 if is_all or not ran_out:
-                    raise _not_json(error, is_all and ran_out) from None
+                    raise _not_json(error, ran_out and _is_unclosed(error)) from None
             except ValueError:
                 raise Refused("invalid_json", "A number has too many digits") from None
             else:
@@ -232,6 +235,10 @@ def _holds_items(value: Any, lists: Collection[str]) -> bool:
     if not isinstance(value, dict) or not _ITEM_FIELDS.isdisjoint(value):
         return False
     return any(isinstance(value.get(key), list) for key in lists if key not in (*RESOURCE_LISTS, *_SPAN_LISTS))
+
+
+def _is_unclosed(error: json.JSONDecodeError) -> bool:
+    return error.msg.startswith("Unterminated") or not error.doc[error.pos :].rstrip().endswith(("}", "]"))
 
 
 def _not_json(error: json.JSONDecodeError, at_end: bool) -> Refused:

@@ -230,3 +230,11 @@ def test_the_command_takes_folders_and_lists_bad_lines(server, tmp_path):
     assert "line 30: It is cut off" in done.stderr and "notes.md: skipped" in done.stderr
     assert [run["counts"]["packets"] for run in api.items("runs")] == [13]
     assert server.run("import", str(tmp_path / "notes.md"), "--project", project, check=False).returncode == 1
+
+
+def test_a_mistake_is_not_blamed_on_the_end_of_the_file(files):
+    (stray,) = files.upload("log.jsonl", f"{lines(PACKETS[:2])}\n[\n{lines(PACKETS[2:5])}".encode())["refused"]
+    (comma,) = files.upload("log.jsonl", f"{lines(PACKETS[:2])[:-1]},}}\n".encode())["refused"]
+
+    assert (stray["line"], comma["line"]) == (3, 2)
+    assert comma["message"].startswith("This is not JSON")
