@@ -199,3 +199,18 @@ def test_a_message_that_nobody_takes_up_is_lost_when_the_session_ends(hook):
     hook("PostToolUse", tool_response={"success": True}, **sent)
     hook("SessionEnd")
     assert delegated(hook.files) == [("german", *LOST)]
+
+
+@pytest.mark.parametrize(("reporter", "outcome"), [("a1", DONE), ("a2", LOST)])
+def test_a_message_to_an_id_is_not_answered_by_another_agent_of_that_type(files, reporter, outcome):
+    session = [
+        call(1, "Agent", subagent_type="Explore", prompt="Find the tests."),
+        result(2, 1, status="completed", agentId="a1"),
+        call(3, "Agent", subagent_type="Explore", prompt="Find the docs."),
+        result(4, 3, status="async_launched", agentId="a2"),
+        call(5, "SendMessage", to="a1", message="And the fixtures."),
+        result(6, 5, success=True),
+        line(7, "user", notice(reporter)),
+    ]
+    files.upload("session.jsonl", session)
+    assert delegated(files)[2] == ("Explore", *outcome)

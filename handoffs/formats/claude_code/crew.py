@@ -50,6 +50,10 @@ class Crew:
         agent = self.known(address)
         return LEAD if address in _ALIASES else (agent and agent.name) or address
 
+    def recipient(self, address: str) -> str | None:
+        address = address.removeprefix("@")
+        return address if self.known(address) else None
+
     def expect(self, job: Job, kind: str, prompt: str) -> None:
         self.session.unstarted = [*self.session.unstarted[-10 * _KEPT :], (kind, job.packet)]
         self._notes.put(self._prompt_key(prompt), Pointer(job.packet))
@@ -102,7 +106,8 @@ class Crew:
             if sign.at > job.sent.at:
                 self._deliver(mailbox, job, sign)
 
-    def sign(self, name: str, sign: Mark) -> None:
+    def sign(self, name: str, sign: Mark, agent_id: str | None = None) -> None:
+        sign = structs.replace(sign, agent_id=agent_id)
         if name == LEAD:
             # What the lead is told needs no answer: it has arrived once the lead goes on.
             sign = Mark(sign.at, sign.record, "completed")
@@ -114,6 +119,8 @@ class Crew:
 
     def _deliver(self, mailbox: Mailbox, job: Job, sign: Mark) -> None:
         if job.packet not in mailbox.waiting or job.undeliverable:
+            return
+        if job.recipient and sign.agent_id not in (None, job.recipient):
             return
         if job.heard is None:
             self.change(job).heard = Mark(sign.at, sign.record)

@@ -16,6 +16,7 @@ class Mark(Struct, frozen=True, array_like=True):
     status: str | None = None
     text: str | None = None
     tokens: int | None = None
+    agent_id: str | None = None
 
 
 class Job(Struct):
@@ -34,6 +35,8 @@ class Job(Struct):
     """This and `stopped` come from the target's own records, which count where the caller's say nothing."""
     stopped: Mark | None = None
     undeliverable: bool = False
+    recipient: str | None = None
+    """The id that a message was addressed to. Agents with no name of their own share that of their type."""
 
     def stages(self) -> Iterator[tuple[str, Mark | None, Json]]:
         ended, taken = self.ended or self.stopped, min(filter(None, (self.launched, self.heard)), default=None, key=_at)

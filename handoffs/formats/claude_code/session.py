@@ -138,16 +138,17 @@ class _Session:
                 job.ended, job.stopped = mark if ending else None, self._unanswered()
             elif ending or not job.is_teammate:
                 job.stopped = mark if ending else None
-        self.crew.sign(self.actor, mark)
+        self.crew.sign(self.actor, mark, self.agent_id)
         return job.packet if job else None
 
     def _called(self, call: h.Called) -> None:
         given, parent = call.input, self._act()
+        address = name(given.get("to"), given.get("recipient")) if call.tool == SEND else None
         if call.tool in SPAWNS:
             kind = name(given.get("subagent_type")) or "general-purpose"
             target, objective, payload = name(given.get("name"), kind), given.get("description"), given.get("prompt")
-        elif call.tool == SEND and (address := name(given.get("to"), given.get("recipient"))) not in (None, "*"):
-            kind, target = "", name(self.crew.addressee(address or ""))
+        elif address and address != "*":
+            kind, target = "", name(self.crew.addressee(address))
             objective, payload = given.get("summary"), given.get("message", given.get("content"))
         else:
             kind, target, objective, payload = "", None, None, None
@@ -159,6 +160,7 @@ class _Session:
         job = self.crew.job(self.crew.packet_id(call.id))
         if job is None:
             job = self._create(call.id, target, is_message=not kind)
+            job.recipient = address and self.crew.recipient(address)
             self.crew.expect(job, kind, h.prose(payload)) if kind else self.crew.post(job)
         if job.sent.record == self.record.key:
             terms = {"objective": text(objective or payload, 4000), "payload": payload, "parentPacketId": parent}
@@ -198,7 +200,7 @@ class _Session:
             took = response.get("totalDurationMs")
             if isinstance(took, int | float) and 0 <= took * moments.MILLISECOND <= self.at - job.sent.at + _SKEW:
                 job.launched = Mark(max(job.sent.at, self.at - int(took * moments.MILLISECOND)), self.record.key)
-            self.crew.sign(job.target, self._mark(job.ended.status, result.text))
+            self.crew.sign(job.target, self._mark(job.ended.status, result.text), agent_id)
 
     def _notified(self, notice: h.Notified) -> None:
         identity, queued = fingerprint(notice[:4]), self.state.queued
@@ -214,7 +216,7 @@ class _Session:
             # An agent that a message woke again reports under the same ids, and that is the message's result.
             if job.ended is None:
                 self.crew.change(job).ended = mark
-            self.crew.sign(job.target, mark)
+            self.crew.sign(job.target, mark, notice.task if agent else None)
 
     def _asked(self, asked: h.Asked) -> None:
         gist = _gist(asked.input) if isinstance(asked.input, dict) else None
