@@ -138,3 +138,14 @@ def test_autogen_without_its_runtime_spans_still_shows_stock_handoffs():
         "warehouse -> front_desk",
         "front_desk -> refunds: failed",
     ]
+
+
+def test_a_send_to_a_node_with_an_apostrophe_invents_no_agent():
+    records = spans("langgraph.map_reduce")
+    for record in records:
+        attributes = record.body["attributes"]
+        if "Send(node='quote'" in (output := attributes.get("output.value", "")):
+            attributes["output.value"] = output.replace("node='quote'", 'node=\\"Al\'s\\"')
+    assert {packet.terms.target for packet in Memory(records).packets} - {"Al's"} == {
+        packet.terms.target for packet in Memory(spans("langgraph.map_reduce")).packets
+    }

@@ -32,7 +32,7 @@ _LOOP = re.compile(r"agent|model|(pre|post)_model_hook|generate_structured_respo
 """The other nodes of a prebuilt agent, its middleware included."""
 _DEEPEST = 32
 _PARENT = "__parent__"
-_SEND = re.compile(r"Send\(node='([^']+)'")
+_SEND = re.compile(r"""Send\(node=(['"])(.+?)\1""")
 _RAISED_NAMES = re.compile(r"goto=[\[(]?((?:'[^']+',? ?)+)[\])]?\)$")
 _RAISED_SENDS = re.compile(r"(?:goto=[\[(]?|\), )Send\(node='([^']+)'")
 
@@ -180,7 +180,7 @@ def _read_tool(span: Span, metadata: dict[str, Any], path: list[str], reading: R
 def _targets(goto: object) -> list[str]:
     """The nodes in a Command's `goto`: names, or the reprs of `Send`s."""
     items = [item for item in (goto if isinstance(goto, list) else [goto]) if isinstance(item, str)]
-    names = [sent[1] if (sent := _SEND.match(item)) else item for item in items]
+    names = [sent[2] if (sent := _SEND.match(item)) else item for item in items]
     return [name for name in names if _is_own(name)]
 
 
