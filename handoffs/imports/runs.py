@@ -15,6 +15,7 @@ from handoffs.protocol.events import Event, Sender
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.runs import Run
 from handoffs.protocol.values import Json, fingerprint
+from handoffs.store import log
 from handoffs.store.books import StoredBooks
 from handoffs.store.records import StoredShelf
 from handoffs.store.writer import write
@@ -55,7 +56,7 @@ def _conclude(run_ids: list[str], recording: Recording, sender: Sender, books: S
         start, end = (f"import-{side}-{fingerprint(run.id)}" for side in ("start", "end"))
         if run.started_at is None or run.last_at is None or not run.events:
             continue
-        if run.events == 1 and run.finish and books.event(run.finish.seq).basis == end:
+        if run.events == 1 and log.find(books.project_id, "basis", [end]):
             # Later spans moved all that was in it to the conversation that it turned out to be part of.
             inferred[end] = []
             continue

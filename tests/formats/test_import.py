@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 from handoffs.exports import export_lines
 from handoffs.snapshots import snapshot
 from tests.formats.recorded import DATA, JSON_FILES, MAILMAN, items_of
+from tests.otlp.memory import bodies
+from tests.otlp.test_decoding import as_json
 from tests.support.agents import Agents
 
 PACKETS = items_of(MAILMAN / "packets-complete.jsonl")
@@ -238,3 +241,17 @@ def test_a_mistake_is_not_blamed_on_the_end_of_the_file(files):
 
     assert (stray["line"], comma["line"]) == (3, 2)
     assert comma["message"].startswith("This is not JSON")
+
+
+def test_spans_that_move_to_their_conversation_leave_no_empty_run(files):
+    spans = [
+        resource | {"scopeSpans": [scope | {"spans": [span]}]}
+        for resource in as_json(bodies("langgraph.delegate_that_pauses")[0])["resourceSpans"]
+        for scope in resource["scopeSpans"]
+        for span in scope["spans"]
+    ]
+    random.Random(3).shuffle(spans)
+    for start in range(0, len(spans), 7):
+        files.upload(f"{start}.json", [{"resourceSpans": spans[start : start + 7]}])
+
+    assert files.run_ids() == ["trip-3"]
