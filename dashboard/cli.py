@@ -1,5 +1,6 @@
 """The `transom` command. It is Django's `manage.py`, with a shorter help."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -14,6 +15,9 @@ from dashboard.management import commands
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal cannot show must not end a command whose work is done.
+        sys.stdout.reconfigure(errors="backslashreplace")
     name, *arguments = sys.argv[1:] or ["--help"]
     try:
         django.setup()

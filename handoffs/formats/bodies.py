@@ -53,7 +53,7 @@ def parse_batch(body: bytes, limits: Limits) -> Any:
             document = json.loads(
                 _without_depths(body, limits.nesting + 2, deep),
                 parse_constant=lambda _: None,
-                parse_int=lambda digits: int(digits) if len(digits) <= sys.get_int_max_str_digits() else long,
+                parse_int=lambda digits: int(digits) if len(digits) <= sys.int_info.default_max_str_digits else long,
             )
         except (ValueError, RecursionError):
             raise refusal from None
