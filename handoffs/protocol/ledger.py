@@ -217,9 +217,13 @@ def _raise(books: Books, escalation: Escalation, event: Event) -> None:
         escalation.not_before = moments.parse(event.stamps["restoredAt"]) + RESTORE_GRACE
     if packet:
         books.changing(packet)
-        packet.escalation_id = escalation.id
-        if packet.terms and packet.terms.ruling.escalation_id == escalation.id:
+        at_gate = packet.terms.ruling.escalation_id if packet.terms else None
+        if packet.terms and at_gate == escalation.id:
             escalation.at_gate, escalation.raised_at = True, packet.terms.at
+        latest = packet.waits.get(packet.escalation_id or "")
+        # The gate does not share a sender's clock, so its escalation is placed by arrival.
+        if latest is None or event.at >= latest.raised_at or at_gate in (escalation.id, packet.escalation_id):
+            packet.escalation_id = escalation.id
     elif event.actor:
         note_presence(books, event, event.actor)
 

@@ -170,3 +170,13 @@ def test_a_former_target_neither_takes_nor_declines_for_the_new_one(agents):
     agents.send("packet.rejected", packet, "coder", reason="Not mine")
 
     assert facts(agents, packet, "delivery", "owner") == ("awaiting", None)
+
+
+def test_a_packet_names_its_latest_escalation_whichever_arrived_last(agents):
+    packet = agents.hand_off()
+    latest = agents.escalate(packet)
+    agents.seconds -= 60
+
+    agents.escalate(packet)
+
+    assert agents.packet(packet)["escalationId"] == latest
