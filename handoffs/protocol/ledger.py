@@ -196,6 +196,8 @@ def _on_escalation(books: Books, run: Run, event: Event) -> None:
         _raise(books, escalation, event)
     elif escalation.state == "open":
         _settle(books, escalation, event)
+    elif event.type == "escalation.withdrawn" and escalation.withdrawn_at is not None:
+        escalation.withdrawn_at = min(escalation.withdrawn_at, event.at)
     books.escalations[escalation_id] = books.changes.escalations[escalation_id] = escalation
     is_waiting = escalation.state == "open" and escalation.raised_seq is not None
     books.changed_run(escalation.run_id).waiting += is_waiting - was_waiting

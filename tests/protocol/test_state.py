@@ -180,3 +180,14 @@ def test_a_packet_names_its_latest_escalation_whichever_arrived_last(agents):
     agents.escalate(packet)
 
     assert agents.packet(packet)["escalationId"] == latest
+
+
+def test_a_question_withdrawn_twice_stops_waiting_at_the_earlier_time(agents):
+    packet = agents.hand_off()
+    escalation = agents.escalate(packet)
+    kinds = ["escalation.withdrawn", "run.finished", "escalation.withdrawn"]
+    events = [agents.event(kind, escalationId=escalation) for kind in kinds]
+
+    agents.api.post("events", events[::-1])
+
+    assert agents.findings(packet) == {"unacknowledged"}
