@@ -13,6 +13,7 @@ _NEXT = {
     "waiting_on_tool": {"running", "failed"},
 }
 _MOST_EVIDENCE = 200
+_MOST_ASSIGNMENTS = 20
 _STAGE = {"deny": 0, "assign": 1, "ack": 2, "status": 3, "tool": 4, "reject": 5, "end": 6}
 
 
@@ -57,6 +58,9 @@ def remember(packet: Packet, step: Step) -> None:
     if len(alike) >= 2:
         alike.append(step)
         kept = {min(alike, key=order).seq, max(alike, key=order).seq, min(each.seq for each in alike)}
+        if step.kind == "assign":
+            # One in the middle matters if the packet went to somebody else before it.
+            kept.update(each.seq for each in sorted(alike, key=order)[-_MOST_ASSIGNMENTS:])
         spare = {each.seq for each in alike} - kept
         packet.steps = [each for each in packet.steps if each.seq not in spare]
 

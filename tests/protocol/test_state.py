@@ -191,3 +191,14 @@ def test_a_question_withdrawn_twice_stops_waiting_at_the_earlier_time(agents):
     agents.api.post("events", events[::-1])
 
     assert agents.findings(packet) == {"unacknowledged"}
+
+
+def test_a_packet_that_came_back_keeps_its_owner_when_the_assignment_is_repeated(agents):
+    packet = agents.hand_off()
+    for target in ("coder", "tester", "coder"):
+        agents.send("packet.assigned", packet, "router", target=target)
+    agents.acknowledge(packet)
+
+    agents.send("packet.assigned", packet, "router", target="coder")
+
+    assert facts(agents, packet, "delivery", "owner") == ("acknowledged", "coder")
