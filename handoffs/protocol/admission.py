@@ -193,7 +193,8 @@ def _ask_about(books: Books, packet: Json, ruling: Ruling) -> Json:
         "allow": ["approve", "edit", "reject"],
     }
     # The first schema is shown, to build a form from. An edit is checked against them all.
-    return details | ({"proposalSchema": schemas[0]} if schemas else {})
+    details["proposalSchema"] = schemas[0] if schemas else None
+    return {key: value for key, value in details.items() if value is not None}
 
 
 def _withdraw_if_ended(books: Books, packet: Packet, now: int) -> None:

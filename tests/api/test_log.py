@@ -97,3 +97,14 @@ def test_no_file_decides_a_request_that_is_open_here(agents, api):
 
     assert "decide it in the inbox" in receipt["refused"][0]["message"]
     assert [each["state"] for each in agents.api.items("escalations")] == ["open"]
+
+
+def test_an_export_is_all_duplicates_where_it_came_from(eventful, api, project):
+    admin = api("admin")
+    admin.put_contract("ask", requireApproval=True)
+    eventful.hand_off(contract="ask")
+    export = "".join(export_lines(snapshot(project, eventful.run))).encode()
+
+    receipt = admin.post("imports?filename=run.jsonl", export).json()
+
+    assert (receipt["accepted"], receipt["refused"]) == (0, [])
