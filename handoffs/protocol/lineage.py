@@ -63,7 +63,7 @@ class Lineage:
         rounds: Counter[tuple[str, str | None, str]] = Counter()
         for key, packet in self.packets.items():
             terms = packet.terms
-            if terms and terms.objective and not terms.inferred and not terms.retry_of:
+            if terms and terms.objective and not terms.inferred and key not in self.links.retry_of:
                 route = (terms.source, packet.target, terms.objective_key or terms.objective)
                 rounds[route] += 1
                 if rounds[route] >= 3:

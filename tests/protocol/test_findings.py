@@ -133,3 +133,9 @@ def test_every_finding_is_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs/findings.md").read_text()
 
     assert set(re.findall(r"^\| `(\w+)` \| (?:error|warning)", manual, re.MULTILINE)) == set(KINDS)
+
+
+def test_a_retry_of_nothing_in_the_run_counts_towards_a_loop(agents):
+    rounds = [agents.hand_off(objective="Answer ticket 88", meta={"retryOf": "elsewhere"}) for _ in range(3)]
+
+    assert [agents.findings(each) for each in rounds] == [set(), set(), {"handoff_loop"}]
