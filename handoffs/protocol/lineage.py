@@ -128,7 +128,7 @@ class Lineage:
         )
         packet = self.packets[next(roots, candidates[0])]
         errors = [each for each in self.findings[packet.id] if each.severity == "error" and each.code != "tainted"]
-        fault = next((each for each in errors if each.side == "handoff"), errors[0])
+        fault = min(errors, key=lambda each: (each.code != "unacknowledged", each.side != "handoff"))
         if fault.side == "task":
             agent = packet.state.owner or packet.target
         else:

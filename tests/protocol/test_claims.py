@@ -82,3 +82,13 @@ def test_a_packet_that_its_source_gave_up_on_gets_no_owner_beside_its_retry(agen
     agents.acknowledge(first)
 
     assert (agents.packet(first)["owner"], agents.findings(first)) == (None, found)
+
+
+def test_a_late_receiver_is_blamed_and_not_the_source_that_retried(agents, clock):
+    lost = agents.hand_off(idempotencyKey="pay-1")
+    clock.advance(61)
+    agents.hand_off(idempotencyKey="pay-1", meta={"retryOf": lost})
+
+    agents.acknowledge(lost)
+
+    assert [agents.first_break()[name] for name in ("packetId", "side", "agent")] == [lost, "handoff", "coder"]
