@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 from pydantic import ValidationError
+from pydantic.alias_generators import to_snake
 
 from handoffs.protocol import moments, shapes
 from handoffs.protocol.fields import explain
@@ -17,6 +18,7 @@ OURS = "transom:"
 RESERVED = frozenset({"packet.overdue", "escalation.decided", "escalation.expired", "escalation.collected"})
 STAMPS = frozenset({"seq", "receivedAt", "origin", "sentBy", "senderId", "inferred", "restoredAt", "gate", "lostTo"})
 """Fields that only Transom writes. Whatever a sender puts there is dropped."""
+_STAMP_SPELLINGS = STAMPS | {to_snake(name) for name in STAMPS}
 
 Origin = Literal["sender", "transom", "person"]
 
@@ -113,13 +115,15 @@ def read_event(item: Any, limits: Limits) -> Event:
     except ValidationError as error:
         raise Refused("invalid_event", explain(error, "An event")) from None
     kind = content["event"]
+    if kind.lower() in shapes.DETAILS:
+        kind = content["event"] = kind.lower()
     try:
         details = content["details"] = shapes.DETAILS.get(kind, shapes.UNKNOWN).validate_python(
             content.get("details", {})
         )
     except ValidationError as error:
         raise Refused("invalid_event", explain(error, kind, "details")) from None
-    for stamp in STAMPS.intersection(content):
+    for stamp in _STAMP_SPELLINGS.intersection(content):
         del content[stamp]
     _complete(kind, content, details)
 

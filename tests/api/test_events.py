@@ -197,3 +197,12 @@ def test_rooms_are_placed_declared_or_inferred(agents):
         "ping": ["ping"],
         "pong": ["pong"],
     }
+
+
+def test_types_and_stamps_are_known_in_any_spelling(agents):
+    agents.api.post("events", [created(event="Packet.Created", sent_by="boss"), created(event="My.Type")])
+
+    events = agents.api.items("runs/r1/events")
+
+    assert [(each["event"], each.get("sent_by")) for each in events] == [("packet.created", None), ("My.Type", None)]
+    assert agents.refusal("PACKET.OVERDUE", "p1", deadline="ack")["code"] == "reserved_event"
