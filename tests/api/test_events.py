@@ -206,3 +206,7 @@ def test_types_and_stamps_are_known_in_any_spelling(agents):
 
     assert [(each["event"], each.get("sent_by")) for each in events] == [("packet.created", None), ("My.Type", None)]
     assert agents.refusal("PACKET.OVERDUE", "p1", deadline="ack")["code"] == "reserved_event"
+
+
+def test_gzip_is_recognised_without_its_header(agents):
+    assert agents.api.post("events", gzip.compress(json.dumps(created()).encode())).json()["accepted"] == 1
