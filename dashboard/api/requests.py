@@ -5,8 +5,11 @@ from io import BytesIO
 from typing import IO, Annotated, Any, TypeVar, cast
 
 from django.http import HttpRequest, HttpResponse
+from django.utils.datastructures import MultiValueDict
 from ninja import Schema
+from ninja.parser import Parser
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic.alias_generators import to_camel
 
 from dashboard.api.errors import reply
 from handoffs.formats import bodies
@@ -22,6 +25,17 @@ Id = Annotated[str, AfterValidator(read_name)]
 Seq = Annotated[int, Field(ge=0, lt=2**63)]
 
 _GZIP_MAGIC = b"\x1f\x8b"
+
+
+class QueryParser(Parser):
+    """Reads `run_id` as `runId`, and `format` in any case. A filter that went unread would return everything."""
+
+    def parse_querydict(self, data: MultiValueDict[str, Any], list_fields: list[str], request: HttpRequest) -> Json:
+        given = super().parse_querydict(data, list_fields, request)
+        query = {to_camel(name): value for name, value in given.items()} | given
+        if "format" in query:
+            query["format"] = query["format"].lower()
+        return query
 
 
 class Paging(Schema):

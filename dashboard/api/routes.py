@@ -5,12 +5,14 @@ from ninja import NinjaAPI, Swagger
 from dashboard.api import contracts, escalations, events, figures, hooks, imports, records, reports, runs, traces
 from dashboard.api.auth import BearerToken
 from dashboard.api.errors import handle_errors
+from dashboard.api.requests import QueryParser
 
 api = NinjaAPI(
     title="Transom",
     version="1",
     description="Send events, read runs and decide escalations. Agents can also send over the WebSocket /ws/v1/events.",
     auth=BearerToken(),
+    parser=QueryParser(),
     docs=Swagger(settings={"validatorUrl": None}),
     docs_url="/api/v1/docs",
     openapi_url="/api/v1/openapi.json",

@@ -210,3 +210,10 @@ def test_types_and_stamps_are_known_in_any_spelling(agents):
 
 def test_gzip_is_recognised_without_its_header(agents):
     assert agents.api.post("events", gzip.compress(json.dumps(created()).encode())).json()["accepted"] == 1
+
+
+def test_a_query_is_spelt_as_freely_as_an_event(agents):
+    agents.api.post("events", [created("p1"), created("p2")])
+
+    assert [each["packetId"] for each in agents.api.items("events?packet_id=p2")] == ["p2"]
+    assert agents.api.get("runs/r1/report?format=MD").status_code == 200
