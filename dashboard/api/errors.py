@@ -1,6 +1,10 @@
 """Every error of the API is `{"code", "message"}`."""
 
 import logging
+from collections.abc import Callable
+from functools import wraps
+from inspect import iscoroutinefunction
+from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.views.defaults import page_not_found
@@ -64,6 +68,28 @@ def respond_to(request: HttpRequest, problem: Exception) -> HttpResponse:
 def handle_errors(api: NinjaAPI) -> None:
     for kind in (Exception, Http404, HttpError, ValidationError, AuthenticationError):
         api.add_exception_handler(kind, respond_to)  # type: ignore[arg-type]
+
+
+def explaining_methods(view: Callable[..., Any]) -> Callable[..., Any]:
+    """Ninja answers a wrong method in plain text, and before any handler of errors is asked."""
+
+    @wraps(view)
+    def plain(request: HttpRequest, **ids: str) -> HttpResponse:
+        return _explain_method(request, view(request, **ids))
+
+    @wraps(view)
+    async def waiting(request: HttpRequest, **ids: str) -> HttpResponse:
+        return _explain_method(request, await view(request, **ids))
+
+    return waiting if iscoroutinefunction(view) else plain
+
+
+def _explain_method(request: HttpRequest, response: HttpResponse) -> HttpResponse:
+    if response.status_code != 405:
+        return response
+    explained = error(405, "method_not_allowed", f"This route takes {response['Allow']}, not {request.method}.")
+    explained["Allow"] = response["Allow"]
+    return explained
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -1,13 +1,25 @@
 """The API, put together."""
 
+from django.urls import URLPattern, URLResolver
 from ninja import NinjaAPI, Swagger
 
 from dashboard.api import contracts, escalations, events, figures, hooks, imports, records, reports, runs, traces
 from dashboard.api.auth import BearerToken
-from dashboard.api.errors import handle_errors
+from dashboard.api.errors import explaining_methods, handle_errors
 from dashboard.api.requests import QueryParser
 
-api = NinjaAPI(
+
+class _Api(NinjaAPI):
+    @property
+    def urls(self) -> tuple[list[URLResolver | URLPattern], str, str]:
+        patterns, app, namespace = super().urls
+        for pattern in patterns:
+            if isinstance(pattern, URLPattern):
+                pattern.callback = explaining_methods(pattern.callback)
+        return patterns, app, namespace
+
+
+api = _Api(
     title="Transom",
     version="1",
     description="Send events, read runs and decide escalations. Agents can also send over the WebSocket /ws/v1/events.",

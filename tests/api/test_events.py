@@ -217,3 +217,10 @@ def test_a_query_is_spelt_as_freely_as_an_event(agents):
 
     assert [each["packetId"] for each in agents.api.items("events?packet_id=p2")] == ["p2"]
     assert agents.api.get("runs/r1/report?format=MD").status_code == 200
+
+
+@pytest.mark.parametrize("path", ["runs", "escalations/x"])
+def test_a_wrong_method_is_an_error_like_any_other(agents, path):
+    reply = agents.api.request("DELETE", path)
+
+    assert (reply.status_code, reply.json()["code"], reply["Allow"]) == (405, "method_not_allowed", "GET")
