@@ -15,7 +15,7 @@ from handoffs.protocol.contracts import Contract
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.gate import plain
 from handoffs.protocol.packets import Packet
-from handoffs.protocol.runs import Presence, Run
+from handoffs.protocol.runs import MARKS, Presence, Run
 from handoffs.protocol.values import DECODER
 
 PACKET = msgspec.json.Decoder(Packet)
@@ -121,6 +121,7 @@ class EventRow(Row):
             Index(fields=["project", "task_id", "seq"], name="event_task", condition=Q(task_id__isnull=False)),
             Index(fields=["project", "basis"], name="event_basis", condition=Q(basis__isnull=False)),
             Index(fields=["project", "run_id", "at", "seq"], name="event_message", condition=Q(type="message.posted")),
+            Index(fields=["project", "run_id"], name="event_mark", condition=Q(type__in=MARKS)),
         ]
 
 

@@ -221,6 +221,11 @@ class Migration(migrations.Migration):
                         fields=["project", "run_id", "at", "seq"],
                         name="event_message",
                     ),
+                    models.Index(
+                        condition=models.Q(("type__in", ("run.started", "run.finished"))),
+                        fields=["project", "run_id"],
+                        name="event_mark",
+                    ),
                 ],
                 "constraints": [
                     models.UniqueConstraint(fields=("project", "seq"), name="event_seq"),

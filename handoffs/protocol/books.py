@@ -15,7 +15,7 @@ from handoffs.protocol.findings import find
 from handoffs.protocol.fold import Fold
 from handoffs.protocol.packets import Packet, State
 from handoffs.protocol.redaction import Redaction
-from handoffs.protocol.runs import Presence, Run
+from handoffs.protocol.runs import MARKS, Presence, Run
 
 VAGUE_PHRASES = (
     "look into this",
@@ -98,6 +98,11 @@ class Books:
 
     def events_of(self, packet_id: str) -> list[Event]:
         return self._events_by_packet.get(packet_id, [])
+
+    def marks_of(self, run_id: str) -> list[Event]:
+        """Its `run.started` and `run.finished` events, in the order of the log."""
+        events = (event for event in self.events_by_seq.values() if event.run_id == run_id)
+        return [event for event in events if event.type in MARKS]
 
     def unfinished(self, run_id: str) -> list[Packet]:
         """At least those packets of the run whose state its finishing could change."""

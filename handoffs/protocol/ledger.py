@@ -11,7 +11,7 @@ from handoffs.protocol.events import Event
 from handoffs.protocol.fold import PERSON
 from handoffs.protocol.packets import Packet, Release, Ruling, Step, Verdict, Violation
 from handoffs.protocol.redaction import is_redacted
-from handoffs.protocol.runs import Presence, Run
+from handoffs.protocol.runs import MARKS, Presence, Run
 from handoffs.protocol.shapes import DETAILS
 from handoffs.protocol.steps import read_step, remember
 from handoffs.protocol.terms import read_terms, ruling_of, verify, versions
@@ -35,12 +35,19 @@ def apply(books: Books, event: Event) -> None:
         _on_escalation(books, run, event)
     elif event.type in ("agent.joined", "message.posted") and event.actor:
         note_presence(books, event, event.actor)
-    elif event.type == "run.started" and (run.named_at is None or event.at >= run.named_at):
+    elif event.type in MARKS:
+        finish = run.finish
+        mark(run, event)
+        if run.finish != finish:
+            reopen_or_close(books, run)
+
+
+def mark(run: Run, event: Event) -> None:
+    if event.type == "run.started" and (run.named_at is None or event.at >= run.named_at):
         run.named_at, run.name = event.at, brief(event.details.get("name", ""), 200)
         run.tags = [brief(tag, 100) for tag in event.details.get("tags", ())[:100]]
     elif event.type == "run.finished" and (run.finish is None or event.at >= run.finish.at):
         run.finish, run.summary = Finish(event.at, event.seq), brief(event.details.get("summary", ""), 1000)
-        reopen_or_close(books, run)
 
 
 def count(run: Run, event: Event) -> None:

@@ -4,6 +4,7 @@ from handoffs.protocol import ledger
 from handoffs.protocol.books import Books
 from handoffs.protocol.events import Event
 from handoffs.protocol.packets import Packet
+from handoffs.protocol.runs import MARKS, Run
 from handoffs.protocol.terms import read_terms, ruling_of
 
 
@@ -13,14 +14,21 @@ def forget(books: Books, removed: list[Event]) -> None:
         run = books.changed_run(event.run_id)
         run.events -= 1
         run.messages -= event.type == "message.posted"
-        if event.type == "run.started":
-            run.named_at = None
-        elif run.finish and run.finish.seq == event.seq:
-            run.finish = None
-            ledger.reopen_or_close(books, run)
+    for run_id in {event.run_id for event in removed if event.type in MARKS}:
+        _mark_again(books, books.run(run_id))
     for packet_id in dict.fromkeys(event.packet_id for event in removed if event.packet_id):
         if packet := books.packet(packet_id):
             _derive_again(books, packet)
+
+
+def _mark_again(books: Books, run: Run) -> None:
+    """An earlier name or ending may still be in the log."""
+    finish = run.finish
+    run.named_at, run.name, run.tags, run.finish, run.summary = None, "", [], None, ""
+    for event in books.marks_of(run.id):
+        ledger.mark(run, event)
+    if run.finish != finish:
+        ledger.reopen_or_close(books, run)
 
 
 def _derive_again(books: Books, packet: Packet) -> None:

@@ -5,6 +5,8 @@ from msgspec import Struct
 from handoffs.protocol.deadlines import Finish
 from handoffs.protocol.packets import State
 
+MARKS = ("run.started", "run.finished")
+
 
 class Run(Struct, omit_defaults=True):
     id: str

@@ -104,6 +104,10 @@ class StoredBooks(Books):
         events.update((event.seq, event) for event in super().events_of(packet_id))
         return [event for seq, event in events.items() if self.horizon is None or seq <= self.horizon]
 
+    def marks_of(self, run_id: str) -> list[Event]:
+        """Of those that have been saved."""
+        return log.find(self.project_id, "seq", sql.marks(self.project_id, run_id))
+
     def unfinished(self, run_id: str) -> list[Packet]:
         stored = sql.unfinished_packets(self.project_id, run_id)
         self.load_packets(stored)

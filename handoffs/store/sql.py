@@ -71,6 +71,12 @@ def presence(project_id: int, run_id: str, agent: str) -> str | None:
     return next((row[0] for row in _rows(query, project_id, run_id, agent)), None)
 
 
+def marks(project_id: int, run_id: str) -> list[int]:
+    # Spelt as in the index event_mark, or SQLite would not use it.
+    query = "SELECT seq FROM event WHERE project_id = %s AND run_id = %s AND type IN ('run.started', 'run.finished')"
+    return [row[0] for row in _rows(query, project_id, run_id)]
+
+
 def unfinished_packets(project_id: int, run_id: str) -> list[str]:
     query = 'SELECT packet_id FROM packet WHERE project_id = %s AND run_id = %s AND "unfinished"'
     return [row[0] for row in _rows(query, project_id, run_id)]

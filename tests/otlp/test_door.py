@@ -3,17 +3,22 @@
 import gzip
 import random
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from django.db import OperationalError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 
+from handoffs.inference import revise
 from handoffs.models import NoteRow, Project, RecordRow
+from handoffs.protocol.refusals import Limits
 from handoffs.rebuild import rebuild
 from handoffs.store import records, sql
+from handoffs.store.writer import write
 from tests.otlp.memory import CAPTURES, bodies
 from tests.otlp.test_decoding import GOOD, as_json, request
+from tests.support.books import SENDER
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 
@@ -180,3 +185,18 @@ def test_old_traces_that_are_in_no_run_are_forgotten(api, project, clock):
     # Three agents were constructed, and the runtime acknowledged two tasks.
     assert RecordRow.objects.count() == stored - 5
     assert records.forget_strays(project.pk, clock.now() + 1, 1000) == 0
+
+
+def test_a_name_or_an_ending_that_is_taken_back_gives_way_to_the_one_before(agents, project):
+    agents.send("run.started", name="Stated")
+    agents.hand_off()
+    agents.send("run.finished")
+    stated = everything(agents.api)
+    guesses = [agents.event("run.started", name="Guessed"), agents.event("run.finished")]
+
+    for events, name in ((guesses, "Guessed"), ([], "Stated")):
+        revision = partial(revise, inferred={"guess": events}, sender=SENDER, now=0, limits=Limits(), default_run=None)
+        assert write(project.pk, revision) == {}
+        assert agents.api.read(f"runs/{agents.run}")["name"] == name
+
+    assert everything(agents.api) == stated
