@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
+import msgspec
 from django.db import connection
 
 Table = type[Any]
@@ -25,20 +26,32 @@ def delete(table: Table, project_id: int, key: str, values: Collection[Any]) -> 
 
 def insert(table: Table, columns: str, rows: Sequence[tuple[Any, ...]]) -> None:
     """Each row starts with its project's id, which `columns` leaves out."""
-    if connection.vendor == "postgresql" and len(rows) > 8:
-        statement = f"COPY {table._meta.db_table} (project_id, {columns}) FROM STDIN"
-        with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(statement) as copy:
-            for row in rows:
-                copy.write_row(row)
-    else:
-        _insert_many(table, columns, rows)
+    into = f"{table._meta.db_table} (project_id, {columns})"
+    if connection.vendor == "sqlite":
+        _insert_in_sqlite(into, rows)
+    elif rows:
+        with connection.cursor() as cursor, connection.wrap_database_errors:
+            if len(rows) == 1:
+                cursor.execute(f"INSERT INTO {into} VALUES ({', '.join(['%s'] * len(rows[0]))})", rows[0])
+                return
+            with cursor.copy(f"COPY {into} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
 
 
 def upsert(table: Table, key: str, columns: str, rows: Sequence[tuple[Any, ...]]) -> None:
-    """Rows are the project's id, the key and the columns."""
-    if rows:
-        updates = ", ".join(f"{column} = excluded.{column}" for column in columns.split(", "))
-        _insert_many(table, f"{key}, {columns}", rows, f"ON CONFLICT (project_id, {key}) DO UPDATE SET {updates}")
+    """Rows are the project's id, the key and the columns. No two may have the same key."""
+    name, names = table._meta.db_table, f"project_id, {key}, {columns}"
+    updates = ", ".join(f"{column} = excluded.{column}" for column in columns.split(", "))
+    on_conflict = f"ON CONFLICT (project_id, {key}) DO UPDATE SET {updates}"
+    if connection.vendor == "sqlite":
+        _insert_in_sqlite(f"{name} ({names})", rows, on_conflict)
+    elif rows:
+        # One statement for all of them: executemany would send and plan one for each.
+        keys, source = names.split(", "), f"SELECT {names} FROM json_populate_recordset(NULL::{name}, %s)"
+        records = msgspec.json.encode([dict(zip(keys, row, strict=True)) for row in rows]).decode()
+        with connection.cursor() as cursor:
+            cursor.execute(f"INSERT INTO {name} ({names}) {source} {on_conflict}", [records])
 
 
 def lock_project(project_id: int) -> tuple[int, int, int, str]:
@@ -101,24 +114,17 @@ def _rows(query: str, *parameters: Any) -> list[tuple[Any, ...]]:
     return rows
 
 
-def _insert_many(table: Table, columns: str, rows: Sequence[tuple[Any, ...]], on_conflict: str = "") -> None:
-    if not rows:
-        return
-    into, width = f"INSERT INTO {table._meta.db_table} (project_id, {columns}) VALUES", len(rows[0])
-    with connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            cursor.executemany(f"{into} ({', '.join(['%s'] * width)}) {on_conflict}", rows)
-            return
-        # sqlite3's executemany lets go of the GIL at every row, and a busy server takes milliseconds to give it back.
-        # A few fixed sizes keep the statements in its cache.
-        start = 0
-        while start < len(rows):
-            count = next(size for size in _ROWS_A_STATEMENT if size <= len(rows) - start)
-            values = ",".join([f"({','.join('?' * width)})"] * count)
-            parameters = [*chain.from_iterable(rows[start : start + count])]
-            with connection.wrap_database_errors:
-                connection.connection.execute(f"{into} {values} {on_conflict}", parameters)
-            start += count
+def _insert_in_sqlite(into: str, rows: Sequence[tuple[Any, ...]], on_conflict: str = "") -> None:
+    """executemany lets go of the GIL at every row, and a busy server takes milliseconds to give it back."""
+    start = 0
+    while start < len(rows):
+        # A few fixed sizes keep the statements in SQLite's cache.
+        count = next(size for size in _ROWS_A_STATEMENT if size <= len(rows) - start)
+        values = ",".join([f"({','.join('?' * len(rows[0]))})"] * count)
+        parameters = [*chain.from_iterable(rows[start : start + count])]
+        with connection.wrap_database_errors:
+            connection.connection.execute(f"INSERT INTO {into} VALUES {values} {on_conflict}", parameters)
+        start += count
 
 
 def _matching(project_id: int, key: str, values: Collection[Any]) -> Iterator[tuple[str, list[Any]]]:
