@@ -15,7 +15,7 @@ def main():
         server = Server(folder).start("--demo")
         try:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            size = {"width": 1520, "height": 1120}
+            size = {"width": 1720, "height": 1120}
             page = browser.new_page(base_url=server.url, viewport=size, device_scale_factor=1.5)
             page.goto(server.sign_in_link())
             api = server.api("viewer", "demo")
@@ -26,6 +26,7 @@ def main():
             page.wait_for_selector(".traveller", state="detached")
             page.reload()
             page.wait_for_selector("[data-live=live]")
+            page.wait_for_timeout(1500)  # Approve is disabled for a moment after its card appears or moves.
             page.screenshot(path=PICTURE)
         finally:
             server.kill()
