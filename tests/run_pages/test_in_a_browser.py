@@ -301,7 +301,7 @@ def test_times_are_in_the_viewers_zone(page, home):
 
 def test_a_room_is_renamed_and_given_a_runbook(page, visit):
     agents = lately()
-    agents.hand_off("r/d 100%", "coder")
+    agents.hand_off("coder", "r/d 100%")
     visit(agents)
 
     page.get_by_role("link", name="Runbook").click()
