@@ -11,6 +11,7 @@ from websockets.exceptions import InvalidStatus
 
 from tests.support.agents import Agents, Api
 from tests.support.server import eventually
+from tests.support.services import program
 
 
 def receive(socket):
@@ -74,6 +75,7 @@ def test_the_api_docs_load_nothing_from_outside(server):
 
 
 def test_the_first_start_prints_a_link_and_a_curl_line_that_work(start_server):
+    program("curl")
     server = start_server()
     printed = server.log.read_text()
     assert server.http.get("/p/default/").headers["location"].startswith("/sign-in/")
