@@ -61,7 +61,8 @@ class Bar:
 
     @property
     def label_inside(self) -> bool:
-        return self.working > 3 + _LETTER * len(self.label)
+        # With room to spare, as the report's timeline is narrower than the run page's and its letters are not.
+        return self.working > 1.25 * (3 + _LETTER * len(self.label))
 
 
 @dataclass(frozen=True, slots=True)
