@@ -363,3 +363,22 @@ def test_pages_pass_axe_and_load_nothing_from_elsewhere(page, story, home, serve
         assert serious_violations(page) == [], path
 
     assert all(url.startswith(server.url) for url in requested)
+
+
+@pytest.mark.parametrize("script", ["hx-ws.min.js", "live.js"])
+def test_a_page_goes_live_at_once_and_once_only_when_a_script_arrives_late(page, home, script):
+    held, sockets = [], []
+    page.route(f"**/{script}*", lambda route: held.append(route))
+    page.on("websocket", lambda socket: sockets.append(socket))
+    # No timer may come to the rescue, such as the one that reconnects after a long silence.
+    page.add_init_script("const later = setTimeout; setTimeout = (work, ms) => ms > 5000 ? 0 : later(work, ms)")
+    page.goto(home[0], wait_until="commit")
+    page.wait_for_function("() => window.htmx")
+    page.wait_for_timeout(300)
+
+    held[0].continue_()
+
+    expect(page.locator("#live-status")).to_have_text("Live")
+    Agents(home[1], f"after-{script}").hand_off()
+    expect(page.locator("main")).to_contain_text(f"after-{script}")
+    assert len(sockets) == 1
