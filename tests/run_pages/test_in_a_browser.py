@@ -373,7 +373,7 @@ def test_a_page_goes_live_at_once_and_once_only_when_a_script_arrives_late(page,
     # No timer may come to the rescue, such as the one that reconnects after a long silence.
     page.add_init_script("const later = setTimeout; setTimeout = (work, ms) => ms > 5000 ? 0 : later(work, ms)")
     page.goto(home[0], wait_until="commit")
-    page.wait_for_function("() => window.htmx")
+    page.wait_for_function("() => Boolean(window.htmx)", polling=50)  # No frame is drawn while a script is held.
     page.wait_for_timeout(300)
 
     held[0].continue_()
