@@ -25,7 +25,8 @@ pytestmark = pytest.mark.skipif(not Path("/proc/self/clear_refs").exists(), reas
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    started = Server(tmp_path_factory.mktemp("overload"), **METRICS).start()
+    # As in the image. Otherwise glibc keeps freed memory by thread, and the peak depends on which thread ran what.
+    started = Server(tmp_path_factory.mktemp("overload"), MALLOC_ARENA_MAX="2", **METRICS).start()
     Agents(started.api("admin")).hand_off()
     yield started
     started.kill()
