@@ -1,7 +1,6 @@
 """Reading what a request brings: its body, its paging and the ids in its query."""
 
 from collections.abc import Callable, Iterable
-from io import BytesIO
 from typing import IO, Annotated, Any, TypeVar, cast
 
 from django.http import HttpRequest, HttpResponse
@@ -23,8 +22,6 @@ Body = TypeVar("Body", bound=BaseModel)
 
 Id = Annotated[str, AfterValidator(read_name)]
 Seq = Annotated[int, Field(ge=0, lt=2**63)]
-
-_GZIP_MAGIC = b"\x1f\x8b"
 
 
 class QueryParser(Parser):
@@ -62,11 +59,7 @@ def page(paging: Paging, rows: Iterable[T], view: Callable[[T], Json], cursor: C
 
 
 def body_bytes(request: HttpRequest) -> bytes:
-    encoding = request.headers.get("Content-Encoding", "")
-    body = bodies.read_bytes(cast(IO[bytes], request), encoding, limits())
-    if not encoding and body.startswith(_GZIP_MAGIC):
-        return bodies.read_bytes(BytesIO(body), "gzip", limits())
-    return body
+    return bodies.read_bytes(cast(IO[bytes], request), request.headers.get("Content-Encoding", ""), limits())
 
 
 def body_json(request: HttpRequest) -> Any:

@@ -13,6 +13,8 @@ from typing import IO, Any
 from handoffs.protocol.refusals import Limits, Refused
 from handoffs.protocol.values import dump
 
+GZIP_MAGIC = b"\x1f\x8b"
+
 _BRACKET_OR_STRING = re.compile(rb'(?P<opens>[\[{])|(?P<closes>[\]}])|"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _MOST_TOKENS = 1_000_000
 
@@ -28,6 +30,8 @@ def read_bytes(stream: IO[bytes], encoding: str, limits: Limits) -> bytes:
         raise Refused("invalid_body", f"The body is not valid gzip: {error}") from None
     if len(body) > limits.request_bytes:
         raise limits.exceeded("request_bytes")
+    if not encoding and body.startswith(GZIP_MAGIC):
+        return read_bytes(io.BytesIO(body), "gzip", limits)
     return body
 
 

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from handoffs.formats import otlp
+from handoffs.formats.bodies import GZIP_MAGIC
 from handoffs.formats.documents import Documents, Entry
 from handoffs.protocol.refusals import Limits, Refused
 from handoffs.protocol.values import DECODER
 
-_GZIP, _SQLITE = b"\x1f\x8b", b"SQLite format 3\x00"
+_SQLITE = b"SQLite format 3\x00"
 _TRACE_FIELDS = ("traceId", "packetId", "taskId", "event", "actor", "timestamp", "details")
 
 
@@ -79,7 +80,7 @@ def opened(path: Path, limits: Limits) -> Iterator[Source]:
     with ExitStack() as stack:
         # Twice, for a .gz that was also sent with Content-Encoding: gzip.
         for _ in range(2):
-            if _head(source.path).startswith(_GZIP):
+            if _head(source.path).startswith(GZIP_MAGIC):
                 _unpack(source, Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="transom-"))) / "file")
         yield source
 
