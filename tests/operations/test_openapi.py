@@ -1,6 +1,7 @@
 """The OpenAPI document is kept, is true, and changes only in ways that callers can bear."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -82,11 +83,15 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(start_serv
     command += ["--header", f"Authorization: Bearer {api.token}", "--request-timeout", "90", "--no-color"]
     command += ["--generation-deterministic", "--max-examples", "15", "--suppress-health-check", "all"]
     command += ["--continue-on-failure"]
+    # Where Hypothesis sees a build server's variables, such as CI, its own profile overrides the flags above.
+    environment = {"PATH": os.environ["PATH"]}
 
     # Made-up ids reach only the 404s, so a second pass uses those of things that exist.
     for parameters, phases in (({}, "examples,coverage,fuzzing"), (known, "fuzzing")):
         fixed = [f'"path.{name}" = "{value}"' for name, value in parameters.items()]
         (tmp_path / "schemathesis.toml").write_text("\n".join(["[parameters]", '"query.wait" = 0', *fixed]))
-        done = subprocess.run([*command, "--phases", phases], cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(
+            [*command, "--phases", phases], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
 
         assert done.returncode == 0, done.stdout + done.stderr
