@@ -15,6 +15,10 @@ from opentelemetry import trace
 USAGE = RequestUsage(prompt_tokens=10, completion_tokens=5)
 
 
+def instrument(setting):
+    """The framework uses the global tracer provider by itself."""
+
+
 class Script(ChatCompletionClient):
     """Each line is an answer, a list of (tool, arguments), or an exception to raise."""
 

@@ -9,6 +9,16 @@ from google.adk.runners import InMemoryRunner
 from google.adk.tools import AgentTool, ToolContext, exit_loop
 from google.genai.types import Content, Part
 
+SETTINGS = {
+    "": {},
+    "content": {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY"},
+    "schema1": {"ADK_TELEMETRY_SCHEMA_VERSION_OPT_IN": "1"},
+}
+
+
+def instrument(setting):
+    """The framework uses the global tracer provider by itself."""
+
 
 class Script(BaseLlm):
     """Each line is an answer, a list of (tool, arguments), or an exception to raise."""

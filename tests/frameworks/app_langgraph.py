@@ -17,6 +17,17 @@ from langgraph.types import Command, Send, interrupt
 from langgraph_supervisor import create_supervisor
 from langgraph_swarm import create_handoff_tool, create_swarm
 
+SETTINGS = {"": {}, "openllmetry": {}}
+VARIABLES = {"LANGSMITH_TRACING": "false"}
+
+
+def instrument(setting):
+    if setting == "openllmetry":
+        from opentelemetry.instrumentation.langchain import LangchainInstrumentor as Instrumentor
+    else:
+        from openinference.instrumentation.langchain import LangChainInstrumentor as Instrumentor
+    Instrumentor().instrument()
+
 
 class Script(BaseChatModel):
     """Each line is an answer, a list of (tool, arguments), or an exception to raise."""

@@ -13,11 +13,24 @@ from agents import (
     function_tool,
     handoff,
     output_guardrail,
+    set_trace_processors,
     trace,
 )
 from openai import AsyncOpenAI
 from openinference.instrumentation import using_session
 from pydantic import BaseModel
+
+SETTINGS = {"": {}, "openllmetry": {}}
+
+
+def instrument(setting):
+    # The SDK's own processor would upload to OpenAI.
+    set_trace_processors([])
+    if setting == "openllmetry":
+        from opentelemetry.instrumentation.openai_agents import OpenAIAgentsInstrumentor
+    else:
+        from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
+    OpenAIAgentsInstrumentor().instrument()
 
 
 def agent(name, *script, **options):

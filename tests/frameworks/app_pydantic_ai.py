@@ -8,6 +8,10 @@ from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
 
+def instrument(setting):
+    Agent.instrument_all()
+
+
 def agent(name, *script, **options):
     """Each line of the script is an answer, a list of (tool, arguments), or an exception to raise."""
     lines = iter(script)

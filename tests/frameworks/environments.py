@@ -1,0 +1,24 @@
+"""One virtual environment for each requirements file. Run as a script, it prints the default one's Python."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+FOLDER = Path(os.environ.get("FRAMEWORKS_VENVS", HERE.parents[1] / ".venv-frameworks"))
+DEFAULT = "requirements.txt"
+
+
+def python_for(requirements):
+    wanted, venv = HERE / requirements, FOLDER / Path(requirements).stem
+    installed, python = venv / "installed.txt", venv / "bin/python"
+    if not installed.exists() or installed.read_text() != wanted.read_text():
+        subprocess.run(["uv", "venv", "--quiet", "--allow-existing", "--python", sys.executable, venv], check=True)
+        subprocess.run(["uv", "pip", "sync", "--quiet", "--python", python, wanted], check=True)
+        installed.write_text(wanted.read_text())
+    return python
+
+
+if __name__ == "__main__":
+    print(python_for(DEFAULT))
