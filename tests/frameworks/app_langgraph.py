@@ -1,24 +1,25 @@
 """A travel agency on LangGraph: swarms, handoff tools of its own, agents as tools and nested teams."""
 
 import operator
-import time
 from typing import Annotated, TypedDict
-from uuid import uuid4
 
+import httpx
 from langchain.agents import create_agent
-from langchain.tools import ToolRuntime, tool
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelCallLimitMiddleware, PIIMiddleware, before_model
+from langchain.tools import ToolException, ToolRuntime, tool
+from langchain_core.messages import ToolMessage
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
 from langgraph.types import Command, Send, interrupt
 from langgraph_supervisor import create_supervisor
 from langgraph_swarm import create_handoff_tool, create_swarm
+from openai import APIError
+from scripted import MODEL, openai_url
 
 SETTINGS = {"": {}, "openllmetry": {}}
-VARIABLES = {"LANGSMITH_TRACING": "false"}
+VARIABLES = {"LANGSMITH_TRACING": "false", "LANGCHAIN_OPENAI_TCP_KEEPALIVE": "0"}
 
 
 def instrument(setting):
@@ -29,28 +30,19 @@ def instrument(setting):
     Instrumentor().instrument()
 
 
-class Script(BaseChatModel):
-    """Each line is an answer, a list of (tool, arguments), or an exception to raise."""
-
-    lines: list
-    _llm_type = "script"
-
-    def bind_tools(self, tools, **options):
-        return self
-
-    def _generate(self, messages, stop=None, run_manager=None, **options):
-        line = self.lines.pop(0)
-        time.sleep(0.02)
-        if isinstance(line, Exception):
-            raise line
-        calls = (
-            [] if isinstance(line, str) else [{"name": name, "args": args, "id": uuid4().hex} for name, args in line]
-        )
-        return ChatResult(generations=[ChatGeneration(message=AIMessage("" if calls else line, tool_calls=calls))])
+CLIENTS = {"http_client": httpx.Client(), "http_async_client": httpx.AsyncClient()}
 
 
-def agent(name, *script, tools=()):
-    return create_agent(Script(lines=list(script)), list(tools), name=name)
+def chat(url):
+    return ChatOpenAI(model=MODEL, base_url=url, api_key="none", max_retries=0, stream_usage=True, **CLIENTS)
+
+
+def says(*lines):
+    return chat(openai_url(*lines))
+
+
+def agent(name, *script, tools=(), **options):
+    return create_agent(says(*script), list(tools), name=name, **options)
 
 
 def ask(graph, text, thread=None):
@@ -94,7 +86,7 @@ def unknown_target():
 
 
 def agents_as_tools():
-    weather, events = agent("weather", "Sunny.", "Sunny."), agent("events", TimeoutError("The model timed out."))
+    weather, events = agent("weather", "Sunny.", "Sunny."), agent("events", 503)
 
     @tool
     def forecast(city: str) -> str:
@@ -106,7 +98,7 @@ def agents_as_tools():
         """Ask what is on."""
         try:
             return ask(events, f"What is on in {city}?")["messages"][-1].content
-        except TimeoutError:
+        except APIError:
             return "Unknown."
 
     calls = [("forecast", {"city": "Porto"}), ("forecast", {"city": "Faro"}), ("whats_on", {"city": "Porto"})]
@@ -115,9 +107,9 @@ def agents_as_tools():
 
 def nested_teams():
     rail = agent("rail", "The 09:10 train.")
-    script = Script(lines=[[("transfer_to_rail", {})], "Take the train."])
+    script = says([("transfer_to_rail", {})], "Take the train.")
     transport = create_supervisor([rail], model=script, supervisor_name="transport_lead").compile(name="transport")
-    script = Script(lines=[[("transfer_to_transport", {})], "Your train is at 09:10."])
+    script = says([("transfer_to_transport", {})], "Your train is at 09:10.")
     ask(
         create_supervisor([transport], model=script, supervisor_name="director").compile(name="agency"),
         "Get me to Faro.",
@@ -130,7 +122,7 @@ class Quotes(TypedDict):
 
 
 def map_reduce():
-    model = Script(lines=["Ask three hotels.", "90", "90", "90", "All cost 90."])
+    model = says("Ask three hotels.", "90", "90", "90", "All cost 90.")
     graph = StateGraph(Quotes)
     graph.add_node("plan", lambda state: {"city": model.invoke(state["city"]) and state["city"]})
     graph.add_node("quote", lambda hotel: {"prices": [model.invoke(f"Price of {hotel['hotel']}?").content]})
@@ -143,7 +135,7 @@ def map_reduce():
 
 
 def nodes_that_return_commands():
-    model = Script(lines=["refunds", "Refunded."])
+    model = says("refunds", "Refunded.")
 
     def router(state):
         return Command(goto=model.invoke(state["messages"]).content)
@@ -164,7 +156,7 @@ def one_agent_built_by_hand():
         """Look up an exchange rate."""
         return "4.1"
 
-    model = Script(lines=[[("rate", {"currency": "PEN"})], "4.1 soles to the euro."])
+    model = says([("rate", {"currency": "PEN"})], "4.1 soles to the euro.")
     graph = StateGraph(MessagesState).add_node("cashier", lambda state: {"messages": [model.invoke(state["messages"])]})
     graph.add_node("tools", ToolNode([rate])).add_edge(START, "cashier").add_edge("tools", "cashier")
     ask(graph.add_conditional_edges("cashier", tools_condition).compile(), "What is the rate for Peru?")
@@ -183,14 +175,14 @@ def delegate_that_pauses():
         """Have the trip paid for."""
         return cashier.invoke({"messages": [("user", request)]})["messages"][-1].content
 
-    script = Script(lines=[[("ask_payment_agent", {"request": "Pay for Porto."})], "All booked."])
+    script = says([("ask_payment_agent", {"request": "Pay for Porto."})], "All booked.")
     booker = create_react_agent(script, [ask_payment_agent], name="booker", checkpointer=InMemorySaver())
     ask(booker, "Book Porto.", "trip-3")
     booker.invoke(Command(resume="yes"), {"configurable": {"thread_id": "trip-3"}})
 
 
 def subgraph_that_leaves():
-    model = Script(lines=["This is for insurance.", "You are covered."])
+    model = says("This is for insurance.", "You are covered.")
 
     def decide(state):
         return Command(goto="insurance", graph=Command.PARENT, update={"messages": [model.invoke(state["messages"])]})
@@ -201,7 +193,7 @@ def subgraph_that_leaves():
 
 
 def lost_and_asked_again():
-    script = Script(lines=[[("transfer_to_rail", {}), ("transfer_to_rail", {})], [("transfer_to_rail", {})], "Done."])
+    script = says([("transfer_to_rail", {}), ("transfer_to_rail", {})], [("transfer_to_rail", {})], "Done.")
     team = create_supervisor([agent("rail", "09:10.", "11:10.", "13:10.")], model=script, parallel_tool_calls=True)
     ask(team.compile(), "Trains to Faro?")
 
@@ -214,3 +206,94 @@ def endless_tool_loop():
 
     hunter = agent("hunter", *[[("search", {})]] * 9, tools=[search])
     hunter.invoke({"messages": [("user", "Find a deal.")]}, {"recursion_limit": 4})
+
+
+@tool
+def timetable(city: str) -> str:
+    """Look up the trains to a city."""
+    return f"Trains to {city} leave at 09:10 and 11:10."
+
+
+def rail_agent(name="rail", **options):
+    return agent(name, [("timetable", {"city": "Faro"})], "Take the 09:10 to Faro.", tools=[timetable], **options)
+
+
+def agent_alone():
+    ask(rail_agent(), "When is the train to Faro?")
+
+
+def agent_without_a_name():
+    ask(rail_agent(None), "When is the train to Faro?")
+
+
+def agent_over_two_turns():
+    guide = agent("guide", "See the cathedral.", "It opens at nine.", checkpointer=InMemorySaver())
+    ask(guide, "What should I see in Porto?", "trip-4")
+    ask(guide, "When does it open?", "trip-4")
+
+
+def agent_with_middleware():
+    @before_model
+    def log_request(state, runtime):
+        return None
+
+    middleware = [log_request, ModelCallLimitMiddleware(run_limit=5), PIIMiddleware("email")]
+    ask(rail_agent(middleware=middleware), "When is the train to Faro?")
+
+
+def agent_with_approval_middleware():
+    rail = rail_agent(middleware=[HumanInTheLoopMiddleware({"timetable": True})], checkpointer=InMemorySaver())
+    ask(rail, "When is the train to Faro?", "trip-5")
+    rail.invoke(Command(resume={"decisions": [{"type": "approve"}]}), {"configurable": {"thread_id": "trip-5"}})
+
+
+def agent_that_survives_a_tool_error():
+    @tool
+    def seats(train: str) -> str:
+        """Count the free seats."""
+        raise ToolException("The seat map is offline.")
+
+    seats.handle_tool_error = True
+    ask(agent("rail", [("seats", {"train": "09:10"})], "Ask at the station.", tools=[seats]), "Is there a seat?")
+
+
+def agents_as_nodes():
+    """The second node's name is not its agent's, and the third agent has none."""
+    nodes = [
+        ("rail", rail_agent()),
+        ("lodging", agent("hotel_agent", "The Astoria.")),
+        ("summary", agent(None, "Set.")),
+    ]
+    ask(StateGraph(MessagesState).add_sequence(nodes).add_edge(START, "rail").compile(), "Get me to Faro.")
+
+
+def agents_called_inside_nodes():
+    """The first agent has its node's name, the second another, and the third none."""
+
+    def calling(inner):
+        return lambda state: {"messages": inner.invoke(state)["messages"][-1:]}
+
+    agents = {"rail": rail_agent(), "lodging": agent("hotel_agent", "The Astoria."), "summary": agent(None, "Set.")}
+    graph = StateGraph(MessagesState).add_sequence([(name, calling(each)) for name, each in agents.items()])
+    ask(graph.add_edge(START, "rail").compile(), "Get me to Faro.")
+
+
+def supervisor_that_comes_back():
+    script = says([("transfer_to_rail", {})], [("transfer_to_hotels", {})], "The 09:10, then the Astoria.")
+    team = create_supervisor([rail_agent(), agent("hotels", "The Astoria.")], model=script)
+    ask(team.compile(), "A train and a room in Faro.")
+
+
+def supervisor_built_by_hand():
+    model = says("rail", "hotels", "rail", END)
+
+    def supervisor(state):
+        return Command(goto=model.invoke(state["messages"]).content)
+
+    def worker(*lines):
+        own = says(*lines)
+        return lambda state: Command(goto="supervisor", update={"messages": [own.invoke(state["messages"])]})
+
+    graph = StateGraph(MessagesState).add_node(supervisor).add_edge(START, "supervisor")
+    graph.add_node("rail", worker("Out at 09:10.", "Back at 18:40.")).add_node("hotels", worker("The Astoria."))
+    ask(graph.compile(), "A return and a room in Faro.")

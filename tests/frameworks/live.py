@@ -21,7 +21,8 @@ class Shown:
 
     @property
     def lines(self):
-        return sorted(map(line, self.packets))
+        by_id = {packet["packetId"]: packet for packet in self.packets}
+        return sorted(line(packet, by_id.get(packet.get("parentPacketId"))) for packet in self.packets)
 
     @property
     def tokens(self):
@@ -34,12 +35,11 @@ class Shown:
 
     @property
     def findings(self):
-        """Those of packets that are listed as completed: a failure that was survived is still that packet's finding."""
-        return [each["code"] for packet in self.packets if ":" not in line(packet) for each in packet["findings"]]
+        return [each["code"] for packet in self.packets for each in packet["findings"]]
 
 
-def line(packet):
-    arrow = "=>" if packet.get("parentPacketId") else "->"
+def line(packet, parent):
+    arrow = "=>" if parent and parent["target"] == packet["source"] else "->"
     state = packet["status"] if packet["delivery"] == "acknowledged" else packet["delivery"]
     return f"{packet['source']} {arrow} {packet['target']}: {state}".removesuffix(": completed")
 
