@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlencode
 from django.conf import settings
 from django.urls import register_converter, reverse
 
-from handoffs.protocol.values import clean
+from handoffs.protocol.json_values import clean
 
 _KEPT_ENCODED = re.compile("%(2[Ff5])")
 

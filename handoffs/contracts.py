@@ -5,9 +5,9 @@ from django.dispatch import Signal
 from handoffs.models import ContractRow
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.events import Sender
+from handoffs.protocol.json_values import dump, same
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import dump, same
-from handoffs.store.books import StoredBooks
+from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import write
 
 contract_stored = Signal()
@@ -16,14 +16,14 @@ contract_stored = Signal()
 
 def store_contracts(project_id: int, contracts: list[Contract], author: Sender) -> list[bool]:
     """For each, whether it is new. If one differs from its stored version, none is stored."""
-    return write(project_id, lambda books: add_contracts(books, contracts, author))
+    return write(project_id, lambda project_state: add_contracts(project_state, contracts, author))
 
 
-def add_contracts(books: StoredBooks, contracts: list[Contract], author: Sender) -> list[bool]:
+def add_contracts(project_state: StoredProjectState, contracts: list[Contract], author: Sender) -> list[bool]:
     fresh: dict[str, Contract] = {}
     outcomes = []
     for contract in contracts:
-        stored = fresh.get(contract.ref) or books.contract(contract.ref)
+        stored = fresh.get(contract.ref) or project_state.contract(contract.ref)
         if stored is None:
             fresh[contract.ref] = contract
         elif not same(stored.body, contract.body):
@@ -31,10 +31,10 @@ def add_contracts(books: StoredBooks, contracts: list[Contract], author: Sender)
             raise Refused("contract_conflict", message)
         outcomes.append(stored is None)
     for each in fresh.values():
-        key = {"project_id": books.project_id, "name": each.name, "version": each.version}
-        ContractRow.objects.create(**key, body=dump(each.body), since=books.last_seq, created_by=author.name)
-        contract_stored.send(Contract, project_id=books.project_id, contract=each, author=author)
-    books.forget_contracts()
+        key = {"project_id": project_state.project_id, "name": each.name, "version": each.version}
+        ContractRow.objects.create(**key, body=dump(each.body), since=project_state.last_seq, created_by=author.name)
+        contract_stored.send(Contract, project_id=project_state.project_id, contract=each, author=author)
+    project_state.forget_contracts()
     return outcomes
 
 

@@ -3,8 +3,8 @@
 from functools import partial
 
 from handoffs.models import EscalationRow, PacketRow
-from handoffs.protocol import acts
-from handoffs.store.books import StoredBooks
+from handoffs.protocol import server_events
+from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import write
 
 _BATCH = 1000
@@ -25,9 +25,9 @@ def sweep_deadlines(now: int) -> bool:
     return full
 
 
-def _fire(escalation_ids: list[str], packet_ids: list[str], now: int, books: StoredBooks) -> None:
-    for escalation in filter(None, map(books.escalation, escalation_ids)):
-        acts.expire(books, escalation, now)
-    books.load_packets(packet_ids)
-    for packet in filter(None, map(books.packet, packet_ids)):
-        acts.fire_deadline(books, packet, now)
+def _fire(escalation_ids: list[str], packet_ids: list[str], now: int, project_state: StoredProjectState) -> None:
+    for escalation in filter(None, map(project_state.escalation, escalation_ids)):
+        server_events.expire(project_state, escalation, now)
+    project_state.load_packets(packet_ids)
+    for packet in filter(None, map(project_state.packet, packet_ids)):
+        server_events.fire_deadline(project_state, packet, now)

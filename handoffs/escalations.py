@@ -7,13 +7,13 @@ from django.db.models import QuerySet
 
 from handoffs import clock
 from handoffs.models import EscalationRow
-from handoffs.protocol import acts
+from handoffs.protocol import server_events
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.events import Sender, check_limits
+from handoffs.protocol.json_values import Json
 from handoffs.protocol.refusals import Limits
-from handoffs.protocol.values import Json
 from handoffs.store import log
-from handoffs.store.books import StoredBooks
+from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import write
 
 
@@ -42,13 +42,13 @@ def decide(
     """Whether this decision won, and the escalation's view. Raises Refused for one that lacks what it needs."""
     check_limits({"details": {"note": note, "proposal": proposal}}, limits)
 
-    def work(books: StoredBooks) -> tuple[bool, Json]:
-        escalation = books.escalation(escalation_id)
+    def work(project_state: StoredProjectState) -> tuple[bool, Json]:
+        escalation = project_state.escalation(escalation_id)
         if escalation is None or escalation.raised_seq is None:
             raise LookupError(escalation_id)
-        won = acts.decide(books, escalation, person, clock.now(), decision, note, proposal)
-        settled = books.event(escalation.settled_seq) if escalation.settled_seq else None
-        return won, escalation.view(books.event(escalation.raised_seq), settled)
+        won = server_events.decide(project_state, escalation, person, clock.now(), decision, note, proposal)
+        settled = project_state.event(escalation.settled_seq) if escalation.settled_seq else None
+        return won, escalation.view(project_state.event(escalation.raised_seq), settled)
 
     return write(project_id, work)
 
@@ -57,9 +57,9 @@ def collect(project_id: int, escalations: Collection[Escalation], reader: Sender
     """Record that an agent has now seen these decisions."""
     fresh = [each for each in escalations if each.decision and not each.collected]
 
-    def work(books: StoredBooks) -> None:
-        for escalation in filter(None, (books.escalation(each.id) for each in fresh)):
-            acts.collect(books, escalation, reader, clock.now())
+    def work(project_state: StoredProjectState) -> None:
+        for escalation in filter(None, (project_state.escalation(each.id) for each in fresh)):
+            server_events.collect(project_state, escalation, reader, clock.now())
 
     if fresh:
         write(project_id, work)
@@ -68,8 +68,8 @@ def collect(project_id: int, escalations: Collection[Escalation], reader: Sender
 
 
 def judge(project_id: int, packet_id: str, person: Sender, verdict: str, notes: str) -> None:
-    def work(books: StoredBooks) -> None:
-        if packet := books.packet(packet_id):
-            acts.judge(books, packet, person, clock.now(), verdict, notes)
+    def work(project_state: StoredProjectState) -> None:
+        if packet := project_state.packet(packet_id):
+            server_events.judge(project_state, packet, person, clock.now(), verdict, notes)
 
     write(project_id, work)

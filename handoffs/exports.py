@@ -7,16 +7,16 @@ import msgspec
 
 from handoffs.contracts import add_contracts, all_contracts
 from handoffs.models import EventRow
-from handoffs.protocol import moments
+from handoffs.protocol import timestamps
 from handoffs.protocol.admission import is_resent, is_restated, record
 from handoffs.protocol.contracts import read_contract
 from handoffs.protocol.events import Event, Origin, Sender, read_event
-from handoffs.protocol.packets import Ruling, Violation
+from handoffs.protocol.json_values import Json, clean, dump
+from handoffs.protocol.packets import GateResult, Violation
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.protocol.values import Json, clean, dump
 from handoffs.snapshots import Snapshot
 from handoffs.store import log
-from handoffs.store.books import StoredBooks
+from handoffs.store.project_state import StoredProjectState
 
 FORMAT_VERSION = 1
 
@@ -33,7 +33,7 @@ class _Stamps(msgspec.Struct, rename="camel"):
     sent_by: str
     sender_id: str
     inferred: bool = False
-    gate: Ruling | None = None
+    gate: GateResult | None = None
     lost_to: _Lost | None = None
 
 
@@ -51,13 +51,13 @@ def is_header(item: Any) -> bool:
     return isinstance(item, dict) and "transomExport" in item and "event" not in item
 
 
-def restore_contracts(books: StoredBooks, header: Json, admin: Sender) -> None:
+def restore_contracts(project_state: StoredProjectState, header: Json, admin: Sender) -> None:
     if header["transomExport"] != FORMAT_VERSION:
         raise Refused("invalid_body", "This export is from a newer Transom. Upgrade, then import it.")
     views = header.get("contracts", [])
     if not isinstance(views, list) or not all(isinstance(view, dict) for view in views):
         raise Refused("invalid_body", "The export's contracts must be a list of objects.")
-    add_contracts(books, [read_contract(view.get("name"), view.get("version"), view) for view in views], admin)
+    add_contracts(project_state, [read_contract(view.get("name"), view.get("version"), view) for view in views], admin)
 
 
 def read_exported(item: Json, limits: Limits) -> Event:
@@ -65,7 +65,7 @@ def read_exported(item: Json, limits: Limits) -> Event:
     event = read_event(item, limits)
     try:
         stamps = msgspec.convert(item, _Stamps)
-        event.received = moments.parse(stamps.received_at)
+        event.received = timestamps.parse(stamps.received_at)
     except (msgspec.ValidationError, ValueError) as error:
         raise Refused("invalid_event", f"{event.type}: its stamps are damaged: {error}") from None
     if event.type == "packet.created" and stamps.gate is None:
@@ -76,31 +76,31 @@ def read_exported(item: Json, limits: Limits) -> Event:
     return event
 
 
-def restore_event(books: StoredBooks, event: Event, now: int) -> bool:
+def restore_event(project_state: StoredProjectState, event: Event, now: int) -> bool:
     """Like `admit`, except that what Transom once decided is taken from the file and not decided again."""
-    if is_resent(books, event):
+    if is_resent(project_state, event):
         return False
-    packet = books.packet(event.packet_id) if event.packet_id else None
+    packet = project_state.packet(event.packet_id) if event.packet_id else None
     if packet and packet.run_id != event.run_id:
         raise Refused(
             "packet_id_conflict", f"The packet {packet.id} is in the run {packet.run_id}, not in {event.run_id}"
         )
-    if is_restated(books, event, packet):
+    if is_restated(project_state, event, packet):
         return False
     for ref in event.stamps.get("gate", {}).get("contracts", ()):
-        if books.contract(ref) is None:
+        if project_state.contract(ref) is None:
             raise Refused("invalid_event", f"It was bound by contract {ref}, which the file does not hold")
     if event.type in ("escalation.decided", "escalation.expired", "escalation.collected"):
-        _check_settling(books, event)
-    event.stamps = event.stamps | {"restoredAt": moments.iso(now)}
-    record(books, event)
+        _check_settling(project_state, event)
+    event.stamps = event.stamps | {"restoredAt": timestamps.iso(now)}
+    record(project_state, event)
     return True
 
 
-def _check_settling(books: StoredBooks, event: Event) -> None:
-    escalation = books.escalation(event.details["escalationId"])
+def _check_settling(project_state: StoredProjectState, event: Event) -> None:
+    escalation = project_state.escalation(event.details["escalationId"])
     if escalation is None or escalation.raised_seq is None or escalation.run_id != event.run_id:
         raise Refused("escalation_id_conflict", f"{event.details['escalationId']} was not raised in this run")
-    if escalation.state == "open" and "restoredAt" not in books.event(escalation.raised_seq).stamps:
+    if escalation.state == "open" and "restoredAt" not in project_state.event(escalation.raised_seq).stamps:
         # An agent may be waiting for it, and a file must not decide in a person's name.
         raise Refused("escalation_id_conflict", f"{escalation.id} was raised here and is open: decide it in the inbox")

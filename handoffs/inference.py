@@ -8,12 +8,12 @@ from handoffs.protocol.events import Event, Sender, read_event
 from handoffs.protocol.redaction import alike
 from handoffs.protocol.refusals import Limits, Refused
 from handoffs.store import log
-from handoffs.store.books import StoredBooks
-from handoffs.store.records import StoredShelf
+from handoffs.store.project_state import StoredProjectState
+from handoffs.store.records import StoredRecords
 
 
 def take_records(
-    books: StoredBooks,
+    project_state: StoredProjectState,
     records: list[Record],
     infer: Infer,
     sender: Sender,
@@ -25,20 +25,24 @@ def take_records(
     if sender.agent and records and records[0].format == otlp.FORMAT:
         message = f"This token speaks only as {sender.agent}, and a trace speaks for all its agents"
         return [Refused("wrong_agent", message)] * len(records)
-    shelf = StoredShelf(books.project_id, now)
-    shelf.load(record.key for record in records)
+    record_store = StoredRecords(project_state.project_id, now)
+    record_store.load(record.key for record in records)
     fresh: dict[str, Record] = {}
     outcomes: list[bool | Refused] = []
     for record in records:
-        known = fresh.get(record.key) or shelf.get(record.key)
+        known = fresh.get(record.key) or record_store.get(record.key)
         if known is None:
             fresh[record.key] = record
         conflict = known is not None and not alike(known.body, record.body)
         message = f"The id of {record.key} was already used for a record with other content"
         outcomes.append(Refused("event_id_conflict", message) if conflict else known is None)
-    shelf.add(list(fresh.values()), now)
-    refusals = revise(books, infer(list(fresh.values()), shelf), sender, now, limits, default_run) if fresh else {}
-    shelf.discard(refusals.keys() & fresh.keys())
+    record_store.add(list(fresh.values()), now)
+    refusals = (
+        revise(project_state, infer(list(fresh.values()), record_store), sender, now, limits, default_run)
+        if fresh
+        else {}
+    )
+    record_store.discard(refusals.keys() & fresh.keys())
     return [
         refusals.get(record.key, outcome) if outcome is True else outcome
         for record, outcome in zip(records, outcomes, strict=True)
@@ -46,7 +50,12 @@ def take_records(
 
 
 def revise(
-    books: StoredBooks, inferred: Inferred, sender: Sender, now: int, limits: Limits, default_run: str | None
+    project_state: StoredProjectState,
+    inferred: Inferred,
+    sender: Sender,
+    now: int,
+    limits: Limits,
+    default_run: str | None,
 ) -> dict[str, Refused]:
     """Replace the events of each basis. Returns the first refusal of each basis that had one."""
     refusals: dict[str, Refused] = {}
@@ -61,20 +70,20 @@ def revise(
                 event.basis, event.stamps = basis, {"inferred": True}
                 events[event.id] = event
 
-    books.save()
-    earlier = log.find(books.project_id, "basis", inferred)
+    project_state.save()
+    earlier = log.find(project_state.project_id, "basis", inferred)
     runs = {event.basis: event.run_id for event in earlier}
     outdated = [
         old for old in earlier if not (old.id in events and events[old.id].repeats(old)) and not _is_binding(old)
     ]
     if outdated:
-        books.remove(outdated)
-        retraction.forget(books, outdated)
+        project_state.remove(outdated)
+        retraction.forget(project_state, outdated)
 
-    books.prefetch(list(events.values()))
+    project_state.prefetch(list(events.values()))
     for event in events.values():
         try:
-            admit(books, event, sender, now, runs.get(event.basis, default_run))
+            admit(project_state, event, sender, now, runs.get(event.basis, default_run))
         except Refused as refusal:
             refusals.setdefault(event.basis or "", refusal)
     return refusals

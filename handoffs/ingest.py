@@ -16,11 +16,11 @@ from handoffs.formats.records import Record
 from handoffs.inference import take_records
 from handoffs.protocol.admission import admit
 from handoffs.protocol.events import Event, Sender
+from handoffs.protocol.json_values import Json
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.protocol.values import Json
 from handoffs.rates import charge
 from handoffs.refusals import note_refusals
-from handoffs.store.books import StoredBooks
+from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import writer
 
 
@@ -63,36 +63,44 @@ def read_items(items: Iterable[Any]) -> list[Item]:
 def submit(project_id: int, items: list[Item], sender: Sender, default_run: str | None = None) -> Future[Receipt]:
     """`default_run` is the run of items that name none."""
     charge(sender, len(items))
-    return writer.submit(project_id, lambda books: take(books, items, sender, clock.now(), default_run), items)
+    return writer.submit(
+        project_id, lambda project_state: take(project_state, items, sender, clock.now(), default_run), items
+    )
 
 
-def take(books: StoredBooks, items: list[Item], sender: Sender, now: int, default_run: str | None = None) -> Receipt:
+def take(
+    project_state: StoredProjectState, items: list[Item], sender: Sender, now: int, default_run: str | None = None
+) -> Receipt:
     receipt, index = Receipt(), 0
     for kind, stretch in groupby(items, lambda item: item.format if isinstance(item, Record) else None):
         outcomes: Iterable[bool | Refused]
         if kind:
             sent = (item for item in stretch if isinstance(item, Record))
-            records = [structs.replace(each, body=books.redaction.of_record(each.body)) for each in sent]
-            outcomes = take_records(books, records, ADAPTERS[kind], sender, now, limits(), default_run)
+            records = [structs.replace(each, body=project_state.redaction.of_record(each.body)) for each in sent]
+            outcomes = take_records(project_state, records, ADAPTERS[kind], sender, now, limits(), default_run)
         else:
-            outcomes = [_take_event(books, item, sender, now, default_run, receipt) for item in stretch]
+            outcomes = [_take_event(project_state, item, sender, now, default_run, receipt) for item in stretch]
         for outcome in outcomes:
             receipt.count(index, outcome)
             index += 1
     if receipt.refused:
-        note_refusals(books.project_id, receipt.refused, items, sender, now)
+        note_refusals(project_state.project_id, receipt.refused, items, sender, now)
     return receipt
 
 
 def _take_event(
-    books: StoredBooks, item: Item, sender: Sender, now: int, default_run: str | None, receipt: Receipt
+    project_state: StoredProjectState, item: Item, sender: Sender, now: int, default_run: str | None, receipt: Receipt
 ) -> bool | Refused:
     if not isinstance(item, Event):
         assert isinstance(item, Refused)
         return item
     try:
         arrival = (sender, now, default_run)
-        stored = admit_whole(books, item, *arrival) if isinstance(item, WholePacket) else admit(books, item, *arrival)
+        stored = (
+            admit_whole(project_state, item, *arrival)
+            if isinstance(item, WholePacket)
+            else admit(project_state, item, *arrival)
+        )
     except Refused as refusal:
         return refusal
     receipt.run_ids[item.run_id] = None

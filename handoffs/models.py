@@ -10,13 +10,13 @@ import msgspec
 from django.db import models
 from django.db.models import Index, Q, UniqueConstraint
 
-from handoffs.protocol.books import VAGUE_PHRASES, Policy
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.gate import plain
+from handoffs.protocol.json_values import DECODER
 from handoffs.protocol.packets import Packet
+from handoffs.protocol.project_state import VAGUE_PHRASES, Policy
 from handoffs.protocol.runs import MARKS, Presence, Run
-from handoffs.protocol.values import DECODER
 
 PACKET = msgspec.json.Decoder(Packet)
 RUN = msgspec.json.Decoder(Run)

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from handoffs.protocol import moments
+from handoffs.protocol import timestamps
+from handoffs.protocol.json_values import Json, checksum
 from handoffs.protocol.packets import Finding, Packet
-from handoffs.protocol.values import Json, checksum
 from handoffs.snapshots import Snapshot
 from handoffs.store import log
 
@@ -14,7 +14,7 @@ _AT_ONCE = 20
 
 
 @dataclass(frozen=True)
-class Readout:
+class PacketDetail:
     packet: Packet
     fields: Json
     """The details of `packet.created`, with the payload and checksum of a person's edit in place of the original's."""
@@ -24,7 +24,7 @@ class Readout:
     """The details of `packet.created`, as they were sent."""
 
 
-def readouts(project_id: int, packets: Iterable[Packet]) -> Iterator[Readout]:
+def details_of(project_id: int, packets: Iterable[Packet]) -> Iterator[PacketDetail]:
     """Reads a few packets at a time, as each may be megabytes."""
     remaining = iter(packets)
     while chunk := list(islice(remaining, _AT_ONCE)):
@@ -39,14 +39,14 @@ def readouts(project_id: int, packets: Iterable[Packet]) -> Iterator[Readout]:
                 payload = edit.details["proposal"]
                 fields = fields | {"payload": payload, "checksum": checksum(payload)}
             size = sum(len(event.text) for event in (created, edit, result) if event)
-            yield Readout(packet, fields, result.details if result else None, size, sent)
+            yield PacketDetail(packet, fields, result.details if result else None, size, sent)
 
 
-def packet_view(snapshot: Snapshot, readout: Readout, rooms: dict[str, str]) -> Json:
-    packet = readout.packet
+def packet_view(snapshot: Snapshot, detail: PacketDetail, rooms: dict[str, str]) -> Json:
+    packet = detail.packet
     state, terms = packet.state, packet.terms
     return {
-        **readout.fields,
+        **detail.fields,
         "packetId": packet.id,
         "runId": packet.run_id,
         "taskId": terms.task_id if terms else None,
@@ -64,10 +64,10 @@ def packet_view(snapshot: Snapshot, readout: Readout, rooms: dict[str, str]) -> 
         "escalationId": packet.escalation_id,
         "contracts": terms.ruling.contracts if terms else [],
         "inferred": bool(terms and terms.inferred),
-        "createdAt": moments.iso(packet.created_at),
-        "acknowledgedAt": None if state.acknowledged_at is None else moments.iso(state.acknowledged_at),
-        "endedAt": None if state.ended_at is None else moments.iso(state.ended_at),
-        "result": readout.result,
+        "createdAt": timestamps.iso(packet.created_at),
+        "acknowledgedAt": None if state.acknowledged_at is None else timestamps.iso(state.acknowledged_at),
+        "endedAt": None if state.ended_at is None else timestamps.iso(state.ended_at),
+        "result": detail.result,
         "findings": [finding_view(each) for each in snapshot.lineage.findings[packet.id]],
     }
 

@@ -5,9 +5,9 @@ from django.db import transaction
 from handoffs import wakeups
 from handoffs.deletion import DELETED
 from handoffs.models import ClaimRow, EventRow
-from handoffs.protocol import ledger
+from handoffs.protocol import apply
 from handoffs.store import derived, log, sql
-from handoffs.store.books import StoredBooks
+from handoffs.store.project_state import StoredProjectState
 
 
 def rebuild(project_id: int) -> int:
@@ -21,12 +21,12 @@ def rebuild(project_id: int) -> int:
         # The keys of deleted runs are held for good, and the log no longer tells of them.
         ClaimRow.objects.filter(project_id=project_id).exclude(packet_id__startswith=DELETED).delete()
         for events in log.batches(EventRow.objects.filter(project_id=project_id)):
-            books = StoredBooks(project_id)
-            books.horizon = events[-1].seq
-            books.load_packets(event.packet_id for event in events if event.packet_id)
-            ledger.replay(books, events)
-            books.last_seq = last_seq
-            books.save()
+            project_state = StoredProjectState(project_id)
+            project_state.horizon = events[-1].seq
+            project_state.load_packets(event.packet_id for event in events if event.packet_id)
+            apply.replay(project_state, events)
+            project_state.last_seq = last_seq
+            project_state.save()
             count += len(events)
     wakeups.announce([wakeups.project_topic(project_id)])
     return count

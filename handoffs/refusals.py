@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from handoffs.models import RefusalRow
 from handoffs.protocol.events import Event, Sender
-from handoffs.protocol.values import Json, brief
+from handoffs.protocol.json_values import Json, brief
 
 KEPT = 200
 _FROM_ONE_REQUEST = 20

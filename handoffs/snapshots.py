@@ -20,11 +20,11 @@ from handoffs.models import (
     Project,
     RunRow,
 )
-from handoffs.protocol import ledger
-from handoffs.protocol.books import Books, Changes
+from handoffs.protocol import apply
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.lineage import Lineage
 from handoffs.protocol.packets import Packet
+from handoffs.protocol.project_state import Changes, ProjectState
 from handoffs.protocol.runs import Presence, Run
 from handoffs.store import log
 
@@ -65,7 +65,7 @@ class _Playhead:
     """A replay where it last stopped. Its books hold every event so far, of roughly `size` bytes."""
 
     version: int
-    books: Books
+    project_state: ProjectState
     packets: dict[str, Packet]
     size: int = 0
 
@@ -121,19 +121,19 @@ def _replayed(row: RunRow, at: int, key: tuple[object, ...]) -> Snapshot:
     with _lock:
         # Taken out while in use, so that no two threads move one playhead.
         head = _playheads.pop(key, None)
-    if head is None or head.version != row.version or head.books.last_seq > at:
-        head = _Playhead(row.version, Books(all_contracts(row.project_id)), {})
-    books = head.books
+    if head is None or head.version != row.version or head.project_state.last_seq > at:
+        head = _Playhead(row.version, ProjectState(all_contracts(row.project_id)), {})
+    project_state = head.project_state
     rows = EventRow.objects.filter(project_id=row.project_id, run_id=row.run_id, seq__lte=at)
-    for events in log.batches(rows, books.last_seq):
-        ledger.replay(books, events)
+    for events in log.batches(rows, project_state.last_seq):
+        apply.replay(project_state, events)
         head.size += sum(len(event.text) + 1_000 for event in events)
     # The books go on changing, and a snapshot must not.
-    head.packets = head.packets | {name: _copy(packet) for name, packet in books.changes.packets.items()}
-    books.changes = Changes()
-    presences = [_copy(each) for each in books.presences.values() if each]
-    escalations = [_copy(each) for each in books.escalations.values() if each]
-    found = _assemble(row, _copy(books.run(row.run_id)), head.packets, presences, escalations, at)
+    head.packets = head.packets | {name: _copy(packet) for name, packet in project_state.changes.packets.items()}
+    project_state.changes = Changes()
+    presences = [_copy(each) for each in project_state.presences.values() if each]
+    escalations = [_copy(each) for each in project_state.escalations.values() if each]
+    found = _assemble(row, _copy(project_state.run(row.run_id)), head.packets, presences, escalations, at)
     with _lock:
         _playheads[key] = head
         while sum(each.size + 1_000_000 for each in _playheads.values()) > _PLAYHEAD_BYTES:

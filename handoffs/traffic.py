@@ -7,14 +7,14 @@ from itertools import islice
 
 from django.db.models import QuerySet
 
+from handoffs.details_of import details_of
 from handoffs.models import PRESENCE, PacketRow, PresenceRow
-from handoffs.placements import placements
+from handoffs.protocol.contract_drafts import Draft, PastPacket, TrialResult, try_contract
 from handoffs.protocol.contracts import Contract, split_ref
 from handoffs.protocol.findings import contract_breaches
-from handoffs.protocol.hindsight import Catch, Draft, Past, try_on
 from handoffs.protocol.packets import Packet
-from handoffs.readouts import readouts
 from handoffs.store import sql
+from handoffs.store.placements import placements
 
 LOOK_BACK = 20_000
 """How many of the project's latest packets are searched for those on a route."""
@@ -25,7 +25,7 @@ _LARGEST_EXAMPLE = 256 * 1024
 @dataclass(frozen=True)
 class Trial:
     tried: int
-    catches: list[Catch]
+    catches: list[TrialResult]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -54,15 +54,18 @@ def draft(project_id: int, source: str, target: str, without: str | None = None)
     learnt = Draft()
     route = Contract("", 0, {"route": {"source": source, "target": target}})
     packets = (row.packet for row in _bound_by(project_id, route) if not row.faulty and row.packet_id != without)
-    for readout in readouts(project_id, packets):
-        if readout.size <= _LARGEST_EXAMPLE:
-            learnt.learn(Past(readout.packet, readout.fields, readout.result))
+    for detail in details_of(project_id, packets):
+        if detail.size <= _LARGEST_EXAMPLE:
+            learnt.learn(PastPacket(detail.packet, detail.fields, detail.result))
     return learnt
 
 
 def try_contract(project_id: int, contract: Contract) -> Trial:
     packets = [row.packet for row in _bound_by(project_id, contract)]
-    outcomes = (try_on(contract, Past(each.packet, each.sent, each.result)) for each in readouts(project_id, packets))
+    outcomes = (
+        try_contract(contract, PastPacket(each.packet, each.sent, each.result))
+        for each in details_of(project_id, packets)
+    )
     return Trial(len(packets), [catch for catch in outcomes if catch])
 
 

@@ -10,12 +10,12 @@ from typing import Any, Literal
 
 from handoffs.archive import StoredRun, stored_runs
 from handoffs.contracts import all_contracts
+from handoffs.details_of import PacketDetail, details_of
 from handoffs.escalations import views
 from handoffs.models import EscalationRow, PacketRow, RunRow
-from handoffs.protocol.fold import PERSON
+from handoffs.protocol.json_values import Json, clean, dump, same
+from handoffs.protocol.packet_state import PERSON
 from handoffs.protocol.packets import Packet
-from handoffs.protocol.values import Json, clean, dump, same
-from handoffs.readouts import Readout, readouts
 
 Format = Literal["sft", "preference", "labelled"]
 
@@ -44,8 +44,8 @@ class _Briefs:
         self.project_id = project_id
         self._schemas = {each.ref: each.body.get("outputSchema") for each in all_contracts(project_id)}
 
-    def read(self, packets: Iterable[Packet]) -> Iterator[Readout]:
-        for each in readouts(self.project_id, packets):
+    def read(self, packets: Iterable[Packet]) -> Iterator[PacketDetail]:
+        for each in details_of(self.project_id, packets):
             refs = each.packet.terms.ruling.contracts if each.packet.terms else []
             schemas = list(filter(None, [each.fields.get("outputSchema"), *map(self._schemas.get, refs)]))
             schema = {"allOf": schemas} if len(schemas) > 1 else next(iter(schemas), None)
@@ -187,12 +187,12 @@ def _provenance(packet: Packet) -> Json:
     }
 
 
-def _prompt(readout: Readout) -> list[Json]:
-    return _turn("user", _brief(readout.fields))
+def _prompt(detail: PacketDetail) -> list[Json]:
+    return _turn("user", _brief(detail.fields))
 
 
-def _completion(readout: Readout) -> list[Json]:
-    result = readout.result or {}
+def _completion(detail: PacketDetail) -> list[Json]:
+    result = detail.result or {}
     said = (result[key] for key in ("output", "resultSummary", "errorMessage") if result.get(key) is not None)
     return _turn("assistant", next(said, {key: value for key, value in result.items() if key != "usage"}))
 

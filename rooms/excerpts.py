@@ -7,7 +7,7 @@ from django.db.models.functions import Substr
 from pydantic_core import from_json
 
 from handoffs.models import EventRow
-from handoffs.protocol.values import DECODER, Json
+from handoffs.protocol.json_values import DECODER, Json
 
 _LENGTH = 12_000
 

@@ -7,7 +7,7 @@ from unicodedata import east_asian_width
 
 from rooms.geometry.columns import place_rooms
 from rooms.geometry.corridors import Box, Link, Point, lay_out
-from rooms.occupants import Occupancy, Occupant, fold, occupancies
+from rooms.occupants import Occupancy, Occupant, evaluation, occupancies
 from rooms.scene import PROBLEMS, URGENCY, Handoff, Scene, Tone, worst
 
 # These bound the size of the page. What is left out is counted, and problems are the last to go.
@@ -86,7 +86,7 @@ def floor_plan(scene: Scene, chosen: str | None = None) -> FloorPlan:
     kept = set(sorted(everyone, key=lambda room: (room != chosen, -_pressure(everyone[room].tone)))[:MOST_ROOMS])
     rooms = [room for room in everyone if room in kept]
     seat_limit = min(max(MOST_SEATS // max(len(rooms), 1), 2), MOST_SEATS_IN_A_ROOM)
-    seated = {room: fold(everyone[room].occupants, seat_limit) for room in rooms}
+    seated = {room: evaluation(everyone[room].occupants, seat_limit) for room in rooms}
 
     routes: defaultdict[tuple[str, str], list[Handoff]] = defaultdict(list)
     for handoff in scene.handoffs:

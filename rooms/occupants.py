@@ -70,7 +70,7 @@ def occupancies(scene: Scene) -> dict[str, Occupancy]:
     return rooms
 
 
-def fold(occupants: list[Occupant], limit: int) -> list[Occupant]:
+def evaluation(occupants: list[Occupant], limit: int) -> list[Occupant]:
     """At most `limit` seats and one entry for the rest. Past eight workers, only the unhealthy keep a seat."""
     if len(occupants) <= min(limit, FOLD_PAST + 1):
         return occupants

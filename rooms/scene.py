@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from handoffs.protocol.moments import SECOND
+from handoffs.protocol.timestamps import SECOND
 from rooms.durations import roughly, stopwatch
 
 

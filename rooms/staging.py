@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from handoffs.placements import placements
-from handoffs.protocol.moments import MILLISECOND, SECOND
+from handoffs.protocol.json_values import brief
 from handoffs.protocol.packets import FINAL, Finding, Packet
-from handoffs.protocol.values import brief
+from handoffs.protocol.timestamps import MILLISECOND, SECOND
 from handoffs.snapshots import Snapshot
+from handoffs.store.placements import placements
 from rooms.models import room_labels
 from rooms.scene import Agent, Handoff, Scene, Tone
 from rooms.seating import seat

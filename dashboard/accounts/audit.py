@@ -9,8 +9,8 @@ from handoffs.contracts import contract_stored
 from handoffs.models import Project
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.events import Event, Sender
-from handoffs.protocol.values import brief
-from handoffs.store.books import StoredBooks
+from handoffs.protocol.json_values import brief
+from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import committing
 
 _LONGEST_VALUE = 4_000
@@ -51,21 +51,21 @@ def _note_contract(project_id: int, contract: Contract, author: Sender, **signal
 
 
 @receiver(committing)
-def _note_judgements(books: StoredBooks, **signal: Any) -> None:
-    for changes in books.saved:
+def _note_judgements(project_state: StoredProjectState, **signal: Any) -> None:
+    for changes in project_state.saved:
         for event in changes.events:
             if event.type == "escalation.decided":
-                _note_event(books, event, *_decision(books, event))
+                _note_event(project_state, event, *_decision(project_state, event))
             elif event.type == "verification.verdict" and event.origin == "person":
                 facts = {"Verdict": event.details.get("verdict"), "Note": event.details.get("notes") or None}
-                _note_event(books, event, "gave verdict", event.packet_id or "", facts)
+                _note_event(project_state, event, "gave verdict", event.packet_id or "", facts)
 
 
-def _decision(books: StoredBooks, event: Event) -> tuple[str, str, dict[str, Any]]:
+def _decision(project_state: StoredProjectState, event: Event) -> tuple[str, str, dict[str, Any]]:
     """What was asked is copied, because retention may delete the run."""
     details = event.details
-    escalation = books.escalation(details["escalationId"])
-    asked = books.event(escalation.raised_seq).details if escalation and escalation.raised_seq else {}
+    escalation = project_state.escalation(details["escalationId"])
+    asked = project_state.event(escalation.raised_seq).details if escalation and escalation.raised_seq else {}
     facts = {
         "Proposed": asked.get("proposal"),
         "Approved instead": details.get("proposal"),
@@ -77,10 +77,12 @@ def _decision(books: StoredBooks, event: Event) -> tuple[str, str, dict[str, Any
     return _DECIDED.get(details.get("decision", ""), "decided"), asked.get("question") or details["escalationId"], facts
 
 
-def _note_event(books: StoredBooks, event: Event, action: str, subject: str, facts: dict[str, Any]) -> None:
+def _note_event(
+    project_state: StoredProjectState, event: Event, action: str, subject: str, facts: dict[str, Any]
+) -> None:
     who = _signature(event.sent_by, event.sender_id)
     if "restoredAt" in event.stamps:
         # Transom did not witness it, and a file can name anyone.
         facts = {"The file says": f"{who} {action} at {event.view()['timestamp']}", **facts}
         who, action = "an admin's import", "restored from a file"
-    _append(books.project_id, who, action, subject, _lines(facts | {"Run": event.run_id}))
+    _append(project_state.project_id, who, action, subject, _lines(facts | {"Run": event.run_id}))

@@ -6,12 +6,12 @@ from django.contrib.auth.models import User
 
 from dashboard.accounts.models import RoomDeciders
 from handoffs.models import EventRow, Project
-from handoffs.placements import placements
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.refusals import Refused
 from handoffs.snapshots import Snapshot, snapshot
 from handoffs.store import log
+from handoffs.store.placements import placements
 from rooms.seating import seat
 
 

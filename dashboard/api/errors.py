@@ -11,8 +11,8 @@ from django.views.defaults import page_not_found
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
+from handoffs.protocol.json_values import dump
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import dump
 from handoffs.store.writer import DATABASE_AWAY, Unavailable, database_away
 
 logger = logging.getLogger(__name__)

@@ -20,7 +20,7 @@ from handoffs.ingest import limits
 from handoffs.models import Role, Token
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.fields import DecisionName, Text
-from handoffs.protocol.values import Json
+from handoffs.protocol.json_values import Json
 from handoffs.tokens import sender_of
 
 router = Router(tags=["Escalations"])

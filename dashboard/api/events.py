@@ -13,15 +13,15 @@ from dashboard.api.requests import Id, Paging, body_bytes, documented_body, page
 from handoffs import ingest
 from handoffs.formats import bodies
 from handoffs.models import EventRow, RefusalRow, Role
-from handoffs.protocol import moments, shapes
+from handoffs.protocol import event_schemas, timestamps
 from handoffs.protocol.events import Event
-from handoffs.protocol.values import Json
+from handoffs.protocol.json_values import Json
 from handoffs.store import log
 from handoffs.tokens import sender_of
 
 router = Router(tags=["Events"])
 
-_EVENT = shapes.ENVELOPE.json_schema() | {
+_EVENT = event_schemas.ENVELOPE.json_schema() | {
     "example": {
         "event": "packet.created",
         "runId": "r1",
@@ -76,4 +76,4 @@ def _log_page(rows: QuerySet[EventRow], paging: Paging) -> HttpResponse:
 
 def _refusal(row: RefusalRow) -> Json:
     said = {"subject": row.subject, "code": row.code, "message": row.message}
-    return {"receivedAt": moments.iso(row.received), "sentBy": row.sent_by, **said}
+    return {"receivedAt": timestamps.iso(row.received), "sentBy": row.sent_by, **said}

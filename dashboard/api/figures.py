@@ -15,7 +15,7 @@ from dashboard.api.requests import Id, Paging, page
 from dashboard.threads import streamed
 from handoffs.figures.survey import survey
 from handoffs.figures.tallies import Tally
-from handoffs.protocol import moments
+from handoffs.protocol import timestamps
 from handoffs.protocol.refusals import Refused
 from handoffs.training import Format, training_lines
 
@@ -121,7 +121,7 @@ def _moment(text: str) -> int:
     with suppress(ValueError):
         value = float(text)
     try:
-        return moments.parse(value)
+        return timestamps.parse(value)
     except ValueError as error:
         hint = " (in a URL, write + as %2B)" if " " in text else ""
         raise Refused("invalid_request", f"since {error}{hint}") from None

@@ -18,7 +18,7 @@ from handoffs import escalations, wakeups
 from handoffs.formats import claude_code
 from handoffs.imports.hooks import take_hook, withdraw
 from handoffs.models import Role, Token
-from handoffs.protocol.values import Json
+from handoffs.protocol.json_values import Json
 from handoffs.tokens import sender_of
 
 router = Router(tags=["Imports"])

@@ -14,8 +14,8 @@ from dashboard.api.errors import reply
 from handoffs.formats import bodies
 from handoffs.ingest import limits
 from handoffs.protocol.fields import explain, read_name
+from handoffs.protocol.json_values import Json, dump
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import Json, dump
 
 T = TypeVar("T")
 Body = TypeVar("Body", bound=BaseModel)

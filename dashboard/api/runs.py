@@ -5,6 +5,7 @@ from itertools import dropwhile
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
+from handoffs.details_of import details_of, packet_view
 from ninja import Query, Router
 from pydantic import BaseModel
 
@@ -16,11 +17,10 @@ from dashboard.threads import streamed
 from handoffs.escalations import judge
 from handoffs.exports import export_lines
 from handoffs.models import Role, RunRow, Token
-from handoffs.placements import placements
 from handoffs.protocol.fields import Text, VerdictName
-from handoffs.protocol.values import Json, brief
-from handoffs.readouts import packet_view, readouts
+from handoffs.protocol.json_values import Json, brief
 from handoffs.snapshots import Snapshot, snapshot
+from handoffs.store.placements import placements
 from handoffs.tokens import sender_of
 from rooms.seating import by_room, seat
 
@@ -59,7 +59,7 @@ def list_packets(request: HttpRequest, run_id: str, paging: Query[Paging], at: S
     rooms = seat(run, placements(run.project_id))
     return page(
         paging,
-        readouts(run.project_id, packets),
+        details_of(run.project_id, packets),
         lambda each: packet_view(run, each, rooms),
         lambda each: each.packet.first_seq,
     )
@@ -102,8 +102,8 @@ def judge_packet(request: HttpRequest, packet_id: str) -> HttpResponse:
 
 def _packet(token: Token, packet_id: str) -> HttpResponse:
     run = run_of_packet_for(token, packet_id)
-    (readout,) = readouts(run.project_id, [run.packets[packet_id]])
-    return reply(packet_view(run, readout, seat(run, placements(run.project_id))))
+    (detail,) = details_of(run.project_id, [run.packets[packet_id]])
+    return reply(packet_view(run, detail, seat(run, placements(run.project_id))))
 
 
 def _run_view(snapshot: Snapshot, placed: dict[str, str]) -> Json:

@@ -15,8 +15,8 @@ from handoffs.formats import bodies, otlp
 from handoffs.formats.items import Item
 from handoffs.models import Role
 from handoffs.protocol.events import check_limits
+from handoffs.protocol.json_values import DECODER, clean
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import DECODER, clean
 from handoffs.store.writer import Unavailable
 from handoffs.tokens import sender_of
 

@@ -7,17 +7,17 @@ import time
 from collections.abc import Iterable
 
 from django.db import connection
+from handoffs.details_of import details_of
 
 from dashboard.demo.script import CONTRACTS, Beat, Story
 from handoffs import clock, ingest
 from handoffs.contracts import store_contracts
 from handoffs.models import EventRow, PacketRow, Project, RunRow
-from handoffs.protocol import moments
+from handoffs.protocol import timestamps
 from handoffs.protocol.contracts import read_contract
 from handoffs.protocol.events import Sender
+from handoffs.protocol.json_values import Json, fingerprint
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import Json, fingerprint
-from handoffs.readouts import readouts
 from handoffs.store.writer import Unavailable
 
 logger = logging.getLogger(__name__)
@@ -67,11 +67,11 @@ def _record_history(project: Project) -> None:
     for order in _EARLIER_ORDERS:
         story, at = (
             Story(order, goes_wrong=False),
-            clock.now() - (_EARLIER_ORDERS.stop - order) * 13 * 3600 * moments.SECOND,
+            clock.now() - (_EARLIER_ORDERS.stop - order) * 13 * 3600 * timestamps.SECOND,
         )
         for pause, event in (*story.opening(), *story.ending({"amount": story.amount, "currency": "EUR"})):
-            at += int(pause * (0.8 + order % 5 / 5) * moments.SECOND)
-            events.append(event | {"timestamp": moments.iso(at)})
+            at += int(pause * (0.8 + order % 5 / 5) * timestamps.SECOND)
+            events.append(event | {"timestamp": timestamps.iso(at)})
     _send(project, events)
 
 
@@ -104,8 +104,8 @@ def _wait_for_the_gate(project: Project, packet_id: str) -> Json | None:
     while (row := PacketRow.objects.get(project=project, packet_id=packet_id)).delivery == "held":
         connection.close()
         time.sleep(0.3)
-    (readout,) = readouts(project.pk, [row.packet])
-    return None if row.status == "cancelled" else readout.fields["payload"]
+    (detail,) = details_of(project.pk, [row.packet])
+    return None if row.status == "cancelled" else detail.fields["payload"]
 
 
 def _send(project: Project, events: list[Json]) -> None:

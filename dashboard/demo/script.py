@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from handoffs.protocol.values import Json
+from handoffs.protocol.json_values import Json
 
 CONTRACTS: dict[str, Json] = {
     "policy-lookup": {

@@ -18,8 +18,8 @@ from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 
+from handoffs.protocol.json_values import Json, clean
 from handoffs.protocol.refusals import MIB, Refused
-from handoffs.protocol.values import Json, clean
 
 _VERSION = 1
 _SCRATCH_APP = "operations"

@@ -25,8 +25,8 @@ from dashboard.operations.models import StagedChunk, StagedImport
 from dashboard.operations.pulses import worker_is_alive
 from handoffs.imports import Imported, import_file
 from handoffs.protocol.events import Sender
+from handoffs.protocol.json_values import DECODER, clean, dump
 from handoffs.protocol.refusals import MIB, Refused
-from handoffs.protocol.values import DECODER, clean, dump
 from handoffs.store.writer import DATABASE_AWAY, Unavailable, database_away, release_connection
 
 logger = logging.getLogger(__name__)

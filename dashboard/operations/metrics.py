@@ -13,7 +13,7 @@ from dashboard.relay import relay
 from handoffs import clock
 from handoffs.models import EscalationRow, PacketRow, Project
 from handoffs.notifications.deliveries import undelivered
-from handoffs.protocol.moments import SECOND
+from handoffs.protocol.timestamps import SECOND
 from handoffs.store.writer import DATABASE_AWAY, writer
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from dashboard.postmortems.models import PostMortem
 from handoffs.deletion import delete_runs
 from handoffs.models import Project, RefusalRow, RunRow
-from handoffs.protocol.moments import SECOND
+from handoffs.protocol.timestamps import SECOND
 from handoffs.store import records, sql
 
 logger = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from dashboard.postmortems.comparing import Comparison
 from dashboard.postmortems.views import run_for
 from handoffs.archive import stored_runs
 from handoffs.models import RunRow
-from handoffs.protocol.values import clean
+from handoffs.protocol.json_values import clean
 from handoffs.snapshots import Snapshot, snapshot
 from rooms.staging import stage
 

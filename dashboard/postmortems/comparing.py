@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from handoffs.details_of import PacketDetail, details_of
+
+from handoffs.protocol.json_values import brief, same
 from handoffs.protocol.packets import Packet
-from handoffs.protocol.values import brief, same
-from handoffs.readouts import Readout, readouts
 from handoffs.snapshots import Snapshot
 
 _ABSENT: Any = object()
@@ -77,7 +78,7 @@ class Comparison:
         return next((pair for pair, contrast in carried if contrast.passed or contrast.returned), None)
 
     def contrasts(self, pairs: list[Pair]) -> Iterator[Contrast]:
-        read = readouts(self.ours.project_id, (each for pair in pairs for each in (pair.ours, pair.theirs) if each))
+        read = details_of(self.ours.project_id, (each for pair in pairs for each in (pair.ours, pair.theirs) if each))
         for pair in pairs:
             one, other = (next(read) if packet else None for packet in (pair.ours, pair.theirs))
             outcomes = _outcome(self.ours, pair.ours), _outcome(self.theirs, pair.theirs)
@@ -150,7 +151,10 @@ def _went_differently(one: dict[str, str], other: dict[str, str]) -> bool:
 
 
 def _compare(
-    one: Readout | None, other: Readout | None, names: tuple[str, ...], part: Callable[[Readout], dict[str, Any]]
+    one: PacketDetail | None,
+    other: PacketDetail | None,
+    names: tuple[str, ...],
+    part: Callable[[PacketDetail], dict[str, Any]],
 ) -> list[Difference]:
     ours, theirs = (part(each) if each else {} for each in (one, other))
     found = (each for name in names for each in _differences(name, ours.get(name, _ABSENT), theirs.get(name, _ABSENT)))

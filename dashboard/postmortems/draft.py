@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from handoffs.details_of import PacketDetail, details_of
+
 from dashboard.pages.figures.measures import NO_DATA, money, whole
 from dashboard.pages.runs.previews import Preview, preview
 from handoffs.escalations import views
 from handoffs.protocol.escalations import Escalation
-from handoffs.protocol.fold import PERSON
-from handoffs.protocol.moments import SECOND
+from handoffs.protocol.json_values import Json
+from handoffs.protocol.packet_state import PERSON
 from handoffs.protocol.packets import Finding
 from handoffs.protocol.terms import is_empty
-from handoffs.protocol.values import Json
-from handoffs.readouts import Readout, readouts
+from handoffs.protocol.timestamps import SECOND
 from handoffs.snapshots import Snapshot
 from rooms.durations import roughly
 from rooms.first_break import describe_break
@@ -154,9 +155,9 @@ class Draft:
         ]
 
     @cached_property
-    def _readout(self) -> Readout | None:
+    def _readout(self) -> PacketDetail | None:
         first = self.lineage.first_break
-        return next(readouts(self.snapshot.project_id, [first.packet])) if first else None
+        return next(details_of(self.snapshot.project_id, [first.packet])) if first else None
 
     def _values(self, fields: Json, labels: dict[str, str], side: str) -> list[Value]:
         findings = self.lineage.findings[self.broken.id] if self.broken else []

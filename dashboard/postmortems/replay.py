@@ -4,11 +4,11 @@ from django.db.models import Q, QuerySet
 
 from handoffs.contracts import all_contracts
 from handoffs.models import EventRow
-from handoffs.protocol import ledger
-from handoffs.protocol.books import Books
-from handoffs.protocol.fold import PERSON
-from handoffs.protocol.moments import MILLISECOND
-from handoffs.protocol.values import Json
+from handoffs.protocol import apply
+from handoffs.protocol.json_values import Json
+from handoffs.protocol.packet_state import PERSON
+from handoffs.protocol.project_state import ProjectState
+from handoffs.protocol.timestamps import MILLISECOND
 from handoffs.snapshots import Snapshot
 from handoffs.store import log
 
@@ -36,11 +36,11 @@ def moment_of_break(snapshot: Snapshot) -> int | None:
     if first.finding.code == "verification_failed" and PERSON in packet.verdicts and packet.state.result_seq:
         # A person may judge it days later, but it went wrong when the result came back.
         return packet.state.result_seq
-    books = Books(all_contracts(snapshot.project_id))
+    project_state = ProjectState(all_contracts(snapshot.project_id))
     for batch in log.batches(events_of(snapshot).filter(Q(packet_id=packet.id) | Q(type="run.finished"))):
         for event in batch:
-            ledger.replay(books, [event])
-            then = books.packet(packet.id)
+            apply.replay(project_state, [event])
+            then = project_state.packet(packet.id)
             if then and any(each.code == first.finding.code for each in then.state.findings):
                 return event.seq
     # The fault lies between packets, so this one's own events do not show it.

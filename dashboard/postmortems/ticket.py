@@ -7,7 +7,7 @@ from html import unescape
 from dashboard.postmortems.draft import Draft, Value
 from dashboard.postmortems.writing import Writings
 from handoffs.models import Project
-from handoffs.protocol.moments import to_datetime
+from handoffs.protocol.timestamps import to_datetime
 from rooms.scene import Handoff
 
 _SYNTAX = re.compile(r"[\\`*~|$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|&(?=#?\w+;)")

@@ -20,7 +20,7 @@ from dashboard.postmortems.writing import list_topic, writings
 from dashboard.sockets.feeds import live_page, live_url
 from handoffs import wakeups
 from handoffs.models import RunRow
-from handoffs.protocol.values import clean
+from handoffs.protocol.json_values import clean
 from handoffs.snapshots import Snapshot, snapshot
 
 _A_PAGE, _MOST_ROWS = 25, 50

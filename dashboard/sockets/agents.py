@@ -17,8 +17,8 @@ from handoffs.formats import bodies
 from handoffs.formats.items import Item
 from handoffs.models import Role, Token
 from handoffs.protocol.fields import read_name
+from handoffs.protocol.json_values import Json, dump
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import Json, dump
 from handoffs.rates import rate_delay
 from handoffs.store.writer import Unavailable
 from handoffs.tokens import find_token, sender_of

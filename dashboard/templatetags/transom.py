@@ -3,12 +3,12 @@
 from django import template
 
 from dashboard.links import link
-from handoffs.protocol import moments
-from handoffs.protocol.values import brief
+from handoffs.protocol import timestamps
+from handoffs.protocol.json_values import brief
 
 register = template.Library()
 register.simple_tag(link)
-register.filter("iso", moments.iso)
-register.filter("moment", moments.to_datetime)
-register.filter("spell", moments.spell)
+register.filter("iso", timestamps.iso)
+register.filter("moment", timestamps.to_datetime)
+register.filter("spell", timestamps.spell)
 register.filter(brief)

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from handoffs.archive import StoredRun
+from handoffs.protocol.json_values import brief
 from handoffs.protocol.lineage import Lineage
-from handoffs.protocol.moments import MILLISECOND
 from handoffs.protocol.packets import FINAL, Packet
-from handoffs.protocol.values import brief
+from handoffs.protocol.timestamps import MILLISECOND
 
 Route = tuple[str, str]
 Marks = tuple[tuple[str, float], ...]

@@ -8,7 +8,7 @@ from itertools import pairwise
 from math import ceil
 
 from handoffs.figures.samples import Route, Sample
-from handoffs.protocol.values import Json
+from handoffs.protocol.json_values import Json
 
 _FLAKY_FROM = 0.1
 

@@ -6,19 +6,19 @@ They state all that Transom records, so nothing is inferred: one is its creation
 from msgspec import structs
 from pydantic.alias_generators import to_snake
 
-from handoffs.protocol import shapes
+from handoffs.protocol import event_schemas
 from handoffs.protocol.admission import admit
-from handoffs.protocol.books import Books
 from handoffs.protocol.events import Event, Sender, check_limits, read_event
+from handoffs.protocol.json_values import Json, fingerprint
 from handoffs.protocol.packets import FINAL
+from handoffs.protocol.project_state import ProjectState
 from handoffs.protocol.redaction import alike, is_redacted
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.protocol.values import Json, fingerprint
 
 _ENVELOPE = ("packetId", "runId", "taskId")
 _STATE = ("status", "createdAt", "statusUpdatedAt", "result")
-_TERMS = frozenset(shapes.Created.__annotations__)
-_RESULT = frozenset(shapes.Result.__annotations__) - {"runId"}
+_TERMS = frozenset(event_schemas.Created.__annotations__)
+_RESULT = frozenset(event_schemas.Result.__annotations__) - {"runId"}
 _SPELLINGS = {to_snake(name): name for name in (*_ENVELOPE, *_STATE, *_TERMS, *_RESULT)}
 _FIXED = _TERMS - {"evidence", "meta", "runId", "target"}
 """The terms that a packet cannot change from one sending to the next."""
@@ -65,22 +65,24 @@ def read(item: Json, limits: Limits) -> WholePacket:
     return whole
 
 
-def admit_whole(books: Books, whole: WholePacket, sender: Sender, now: int, default_run: str | None = None) -> bool:
+def admit_whole(
+    project_state: ProjectState, whole: WholePacket, sender: Sender, now: int, default_run: str | None = None
+) -> bool:
     """Like `admit`: True if the packet or its change is new."""
-    packet = books.packet(whole.packet_id or "")
+    packet = project_state.packet(whole.packet_id or "")
     if packet is None or packet.terms is None:
-        stored = admit(books, whole, sender, now, default_run)
+        stored = admit(project_state, whole, sender, now, default_run)
     else:
-        first, again = books.event(packet.terms.seq).details, whole.details
+        first, again = project_state.event(packet.terms.seq).details, whole.details
         # Redacting a payload replaces its checksum too.
         fixed = _FIXED - {"checksum"} if is_redacted(first.get("payload")) else _FIXED
         changed = [name for name in sorted(fixed & first.keys() & again.keys()) if not alike(first[name], again[name])]
         reassigns = whole.change is not None and whole.change.type == "packet.assigned"
-        if not reassigns and again["target"] not in (first["target"], books.state(packet).target):
+        if not reassigns and again["target"] not in (first["target"], project_state.state(packet).target):
             changed.append("target")
         if whole.named_run not in (None, packet.run_id):
             changed.append("runId")
         if changed:
             raise Refused("packet_id_conflict", f"The packet {packet.id} was already created with another {changed[0]}")
         stored, whole.run_id = False, packet.run_id
-    return (whole.change is not None and admit(books, whole.change, sender, now, default_run)) or stored
+    return (whole.change is not None and admit(project_state, whole.change, sender, now, default_run)) or stored

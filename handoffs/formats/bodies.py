@@ -10,8 +10,8 @@ import zlib
 from itertools import islice
 from typing import IO, Any
 
+from handoffs.protocol.json_values import dump
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.protocol.values import dump
 
 GZIP_MAGIC = b"\x1f\x8b"
 

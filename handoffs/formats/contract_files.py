@@ -9,8 +9,8 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from handoffs.protocol.contracts import Contract, read_contract
+from handoffs.protocol.json_values import Json, brief
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import Json, brief
 
 MAX_BYTES = 256 * 1024
 _MAX_VALUES = 200_000

@@ -11,8 +11,8 @@ from typing import IO, Any, NamedTuple
 
 from handoffs.formats import chat
 from handoffs.formats.otlp import RESOURCE_LISTS
+from handoffs.protocol.json_values import DECODER, Json
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.protocol.values import DECODER, Json
 
 CONVERSATIONS = ("messages", "history")
 _LISTS = ("events", "packets", *CONVERSATIONS, *RESOURCE_LISTS)

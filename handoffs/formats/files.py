@@ -14,8 +14,8 @@ from pathlib import Path
 from handoffs.formats import otlp
 from handoffs.formats.bodies import GZIP_MAGIC
 from handoffs.formats.documents import Documents, Entry
+from handoffs.protocol.json_values import DECODER
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.protocol.values import DECODER
 
 _SQLITE = b"SQLite format 3\x00"
 _TRACE_FIELDS = ("traceId", "packetId", "taskId", "event", "actor", "timestamp", "details")

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from handoffs.protocol import moments
+from handoffs.protocol import timestamps
 from handoffs.protocol.fields import MAX_NAME, read_name
+from handoffs.protocol.json_values import Json, brief, fingerprint
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import Json, brief, fingerprint
 
 LONGEST_TEXT = 100_000
 """Of a message or a result. The record keeps all of it."""
@@ -34,7 +34,7 @@ def name(*candidates: Any) -> str | None:
 def moment(*candidates: Any) -> int | None:
     for each in candidates:
         try:
-            return moments.parse(each)
+            return timestamps.parse(each)
         except ValueError:
             continue
     return None

@@ -1,10 +1,10 @@
 """Orca's packets. Each is a snapshot of one piece of work, and the furthest along of those with one id counts."""
 
 from handoffs.formats.loose import event, fields, moment, name, names, objects, text, told
-from handoffs.formats.records import Inferred, Record, Shelf
-from handoffs.protocol import moments
+from handoffs.formats.records import Inferred, Record, RecordStore
+from handoffs.protocol import timestamps
+from handoffs.protocol.json_values import Json, brief, fingerprint
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import Json, brief, fingerprint
 
 FORMAT = "orca"
 
@@ -29,15 +29,15 @@ def packet_id(record: Record) -> str:
     return str(record.body["id"])
 
 
-def infer(fresh: list[Record], shelf: Shelf) -> Inferred:
+def infer(fresh: list[Record], record_store: RecordStore) -> Inferred:
     # A packet's events stay under the key of its first snapshot, so that later ones replace them in the same run.
     firsts = {f"{record.group}/first": record.key.encode() for record in reversed(fresh)}
-    kept = shelf.notes(list(firsts))
-    firsts |= {note: key for note, key in kept.items() if shelf.get(key.decode())}
-    shelf.keep(dict(firsts))
+    kept = record_store.notes(list(firsts))
+    firsts |= {note: key for note, key in kept.items() if record_store.get(key.decode())}
+    record_store.keep(dict(firsts))
     inferred: Inferred = {}
     for group in dict.fromkeys(record.group or "" for record in fresh):
-        latest, basis = max(shelf.grouped(group), key=_progress), firsts[f"{group}/first"].decode()
+        latest, basis = max(record_store.grouped(group), key=_progress), firsts[f"{group}/first"].decode()
         packet = latest.body
         # Its family stands in for a run, where neither the packet nor the request names one.
         family = packet.get("parentPacketId") or packet["id"]
@@ -100,7 +100,7 @@ def _terms(packet: Json) -> Json:
 
 def _when(*candidates: object) -> Json:
     at = moment(*candidates)
-    return {} if at is None else {"timestamp": moments.iso(at)}
+    return {} if at is None else {"timestamp": timestamps.iso(at)}
 
 
 def _upper(value: object) -> str:

@@ -12,9 +12,9 @@ from handoffs.formats.files import Source
 from handoffs.formats.items import Item, read_item
 from handoffs.formats.records import Infer, Record
 from handoffs.protocol.events import Event, check_limits
+from handoffs.protocol.json_values import Json, brief, fingerprint
 from handoffs.protocol.redaction import alike
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import Json, brief, fingerprint
 
 KNOWN = (
     "Transom's events and exports, AHP packets, Mailman's packets, trace and traces.db, Orca's packets, "

@@ -22,7 +22,7 @@ class Record(Struct, frozen=True):
     """A key shared by records that are read together, such as the spans of a trace."""
 
 
-class Shelf(Protocol):
+class RecordStore(Protocol):
     def get(self, key: str) -> Record | None: ...
 
     def linked(self, key: str) -> Iterable[Record]: ...
@@ -39,4 +39,4 @@ class Shelf(Protocol):
 Inferred = dict[str, list[dict[str, Any]]]
 """Events in their wire form, by basis."""
 
-Infer = Callable[[list[Record], Shelf], Inferred]
+Infer = Callable[[list[Record], RecordStore], Inferred]

@@ -8,7 +8,7 @@ from handoffs.inference import take_records
 from handoffs.protocol.events import Sender, check_limits
 from handoffs.protocol.refusals import Refused
 from handoffs.refusals import note_refusals
-from handoffs.store.books import StoredBooks
+from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import write
 
 
@@ -19,13 +19,13 @@ def take_hook(project_id: int, hook: Any, sender: Sender, run_id: str | None, ex
     if sender.agent:
         raise Refused("wrong_agent", f"This token speaks only as {sender.agent}, and hooks speak for a whole session")
 
-    def work(books: StoredBooks) -> str | None:
+    def work(project_state: StoredProjectState) -> str | None:
         now = clock.now()
-        record = claude_code.read_hook(books.redaction.of_record(hook), run, now, expires_ms)
+        record = claude_code.read_hook(project_state.redaction.of_record(hook), run, now, expires_ms)
         (outcome,) = take_records(
-            books,
+            project_state,
             [record],
-            lambda fresh, shelf: claude_code.infer({record.group or "": run}, now, fresh, shelf),
+            lambda fresh, record_store: claude_code.infer({record.group or "": run}, now, fresh, record_store),
             sender,
             now,
             limits,
@@ -43,10 +43,10 @@ def take_hook(project_id: int, hook: Any, sender: Sender, run_id: str | None, ex
 def withdraw(project_id: int, escalation_id: str, sender: Sender) -> None:
     """Take back a request for permission, unless it was settled in the meantime."""
 
-    def work(books: StoredBooks) -> None:
-        if (escalation := books.escalation(escalation_id)) and escalation.state == "open":
+    def work(project_state: StoredProjectState) -> None:
+        if (escalation := project_state.escalation(escalation_id)) and escalation.state == "open":
             withdrawal = {"event": "escalation.withdrawn", "details": {"escalationId": escalation_id}}
             where = {"runId": escalation.run_id, "packetId": escalation.packet_id, "actor": escalation.asker}
-            ingest.take(books, ingest.read_items([withdrawal | where]), sender, clock.now())
+            ingest.take(project_state, ingest.read_items([withdrawal | where]), sender, clock.now())
 
     write(project_id, work)

@@ -17,11 +17,11 @@ from handoffs.inference import take_records
 from handoffs.ingest import Receipt
 from handoffs.models import RecordRow
 from handoffs.protocol.events import Event, Sender
+from handoffs.protocol.json_values import DECODER, Json
 from handoffs.protocol.refusals import MIB, Refused
-from handoffs.protocol.values import DECODER, Json
 from handoffs.refusals import note_refusals
 from handoffs.store import sql
-from handoffs.store.books import StoredBooks
+from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import write
 
 _BATCH_ITEMS = 500
@@ -116,37 +116,39 @@ class _Import:
             except Refused as refusal:
                 yield entry, refusal
 
-    def take(self, batch: Batch, books: StoredBooks) -> Receipt:
+    def take(self, batch: Batch, project_state: StoredProjectState) -> Receipt:
         items, now = [item for _, item in batch], clock.now()
         records = [item for item in items if isinstance(item, Record)]
         # Other senders share this transaction: what is saved from here on is the file's doing.
-        books.save()
-        saves = len(books.saved)
-        books.prefetch([item for item in items if isinstance(item, Event)])
-        self._run = self._run or runs.continued(books, records) or self.recording.run
+        project_state.save()
+        saves = len(project_state.saved)
+        project_state.prefetch([item for item in items if isinstance(item, Event)])
+        self._run = self._run or runs.continued(project_state, records) or self.recording.run
 
         if self.restores or self.recording.adapter(now):
             receipt = Receipt()
-            for index, outcome in enumerate(self._outcomes(books, items, records, now)):
+            for index, outcome in enumerate(self._outcomes(project_state, items, records, now)):
                 receipt.count(index, outcome)
             if receipt.refused:
                 note_refusals(self.project_id, receipt.refused, items, self.sender, now)
         else:
-            receipt = ingest.take(books, items, self.sender, now, self._run)
+            receipt = ingest.take(project_state, items, self.sender, now, self._run)
 
-        books.save()
+        project_state.save()
         refused = {each["index"] for each in receipt.refused}
         taken = [item for index, item in enumerate(items) if index not in refused]
-        self.touched |= dict.fromkeys(run for changes in books.saved[saves:] for run in changes.runs)
-        self.touched |= dict.fromkeys(runs.holding(books, taken if receipt.duplicates else [], self.recording))
+        self.touched |= dict.fromkeys(run for changes in project_state.saved[saves:] for run in changes.runs)
+        self.touched |= dict.fromkeys(runs.holding(project_state, taken if receipt.duplicates else [], self.recording))
         return receipt
 
     def _outcomes(
-        self, books: StoredBooks, items: list[Item], records: list[Record], now: int
+        self, project_state: StoredProjectState, items: list[Item], records: list[Record], now: int
     ) -> Iterator[bool | Refused]:
         adapter = self.recording.adapter(now)
-        records = [structs.replace(each, body=books.redaction.of_record(each.body)) for each in records]
-        taken = iter(take_records(books, records, adapter, self.sender, now, ingest.limits(), None) if adapter else ())
+        records = [structs.replace(each, body=project_state.redaction.of_record(each.body)) for each in records]
+        taken = iter(
+            take_records(project_state, records, adapter, self.sender, now, ingest.limits(), None) if adapter else ()
+        )
         for item in items:
             if isinstance(item, Record):
                 # Claude Code writes a line again, a little changed, when it compacts a session.
@@ -154,7 +156,7 @@ class _Import:
                 yield False if isinstance(outcome, Refused) and outcome.code == "event_id_conflict" else outcome
             elif isinstance(item, Event):
                 try:
-                    yield exports.restore_event(books, item, now)
+                    yield exports.restore_event(project_state, item, now)
                 except Refused as refusal:
                     yield refusal
             else:

@@ -10,36 +10,36 @@ from handoffs.formats.loose import event
 from handoffs.formats.recordings import Recording
 from handoffs.formats.records import Inferred, Record
 from handoffs.inference import revise
-from handoffs.protocol import moments
+from handoffs.protocol import timestamps
 from handoffs.protocol.events import Event, Sender
+from handoffs.protocol.json_values import Json, fingerprint
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.runs import Run
-from handoffs.protocol.values import Json, fingerprint
 from handoffs.store import log
-from handoffs.store.books import StoredBooks
-from handoffs.store.records import StoredShelf
+from handoffs.store.project_state import StoredProjectState
+from handoffs.store.records import StoredRecords
 from handoffs.store.writer import write
 
 _AT_ONCE = 200
 _PACKET_IDS = {mailman.FORMAT: mailman.packet_id, orca.FORMAT: orca.packet_id}
 
 
-def continued(books: StoredBooks, records: list[Record]) -> str | None:
+def continued(project_state: StoredProjectState, records: list[Record]) -> str | None:
     """The run that has most of these packets already, as when Mailman's trace follows the file of its packets."""
-    packets = _packets(books, records)
+    packets = _packets(project_state, records)
     known = list(filter(None, packets))
     found = {packet.run_id for packet in known if not (packet.terms and packet.terms.task_id == packet.run_id)}
     return found.pop() if len(found) == 1 and 2 * len(known) > len(packets) else None
 
 
-def holding(books: StoredBooks, items: list[Item], recording: Recording) -> Iterator[str]:
+def holding(project_state: StoredProjectState, items: list[Item], recording: Recording) -> Iterator[str]:
     """The runs that these items are in, now that they are stored."""
     records = [item for item in items if isinstance(item, Record)]
     yield from (item.run_id for item in items if isinstance(item, Event))
-    yield from (packet.run_id for packet in _packets(books, records) if packet)
+    yield from (packet.run_id for packet in _packets(project_state, records) if packet)
     yield from filter(None, map(recording.run_of, records))
     if spans := [record for record in records if record.format == otlp.FORMAT]:
-        yield from otlp.runs_of(spans, StoredShelf(books.project_id))
+        yield from otlp.runs_of(spans, StoredRecords(project_state.project_id))
 
 
 def conclude(project_id: int, touched: Iterable[str], recording: Recording, sender: Sender) -> list[str]:
@@ -50,13 +50,13 @@ def conclude(project_id: int, touched: Iterable[str], recording: Recording, send
     return kept
 
 
-def _conclude(run_ids: list[str], recording: Recording, sender: Sender, books: StoredBooks) -> list[str]:
+def _conclude(run_ids: list[str], recording: Recording, sender: Sender, project_state: StoredProjectState) -> list[str]:
     inferred: Inferred = {}
-    for run in map(books.run, run_ids):
+    for run in map(project_state.run, run_ids):
         start, end = (f"import-{side}-{fingerprint(run.id)}" for side in ("start", "end"))
         if run.started_at is None or run.last_at is None or not run.events:
             continue
-        if run.events == 1 and log.find(books.project_id, "basis", [end]):
+        if run.events == 1 and log.find(project_state.project_id, "basis", [end]):
             # Later spans moved all that was in it to the conversation that it turned out to be part of.
             inferred[end] = []
             continue
@@ -66,15 +66,15 @@ def _conclude(run_ids: list[str], recording: Recording, sender: Sender, books: S
             ]
         if recording.is_over and (run.finish is None or run.finish.at < run.last_at):
             inferred[end] = [_event(end, run, run.last_at, event("run.finished", None, None))]
-    revise(books, inferred, sender, clock.now(), ingest.limits(), None)
-    return [run_id for run_id in run_ids if books.run(run_id).events]
+    revise(project_state, inferred, sender, clock.now(), ingest.limits(), None)
+    return [run_id for run_id in run_ids if project_state.run(run_id).events]
 
 
 def _event(event_id: str, run: Run, at: int, said: Json) -> Json:
-    return said | {"eventId": event_id, "runId": run.id, "timestamp": moments.iso(at)}
+    return said | {"eventId": event_id, "runId": run.id, "timestamp": timestamps.iso(at)}
 
 
-def _packets(books: StoredBooks, records: list[Record]) -> list[Packet | None]:
+def _packets(project_state: StoredProjectState, records: list[Record]) -> list[Packet | None]:
     ids = dict.fromkeys(_PACKET_IDS[each.format](each) for each in records if each.format in _PACKET_IDS)
-    books.load_packets(ids)
-    return [books.packet(each) for each in ids]
+    project_state.load_packets(ids)
+    return [project_state.packet(each) for each in ids]

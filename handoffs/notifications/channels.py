@@ -18,7 +18,7 @@ from urllib.parse import unquote, urlsplit
 from handoffs.notifications import wording
 from handoffs.notifications.addresses import public_only
 from handoffs.notifications.models import Channel, Delivery, Rule
-from handoffs.protocol.values import brief
+from handoffs.protocol.json_values import brief
 
 TIMEOUT_SECONDS = 15
 _READS_A_FILE = re.compile(r"[?&;][\s+]*(template|pgp\w*|keyfile|subfile)[\s+]*=", re.IGNORECASE)

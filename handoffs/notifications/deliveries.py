@@ -11,9 +11,9 @@ from handoffs import clock, wakeups
 from handoffs.notifications import channels
 from handoffs.notifications.channels import Undeliverable
 from handoffs.notifications.models import Delivery, Rule
-from handoffs.protocol import moments
-from handoffs.protocol.moments import SECOND
-from handoffs.protocol.values import dump
+from handoffs.protocol import timestamps
+from handoffs.protocol.json_values import dump
+from handoffs.protocol.timestamps import SECOND
 
 logger = logging.getLogger(__name__)
 State = Delivery.State
@@ -52,7 +52,7 @@ def send_due(now: int) -> bool:
 def send_test(rule: Rule, url: str) -> Delivery:
     """Sent now, and not retried."""
     now = clock.now()
-    body = {"type": "test", "timestamp": moments.iso(now), "data": {"project": rule.project.name, "url": url}}
+    body = {"type": "test", "timestamp": timestamps.iso(now), "data": {"project": rule.project.name, "url": url}}
     delivery = rule.deliveries.create(
         topic="test", body=dump(body), created=now, state=State.SENDING, attempts=1, due=now + LEASE
     )

@@ -9,10 +9,10 @@ from django.db.models import Exists, Max, Min, OuterRef, Q
 
 from handoffs.notifications.models import Delivery, Notice, Rule, Trigger
 from handoffs.notifications.outbox import PROBLEMS, QUIET, REMINDERS, REQUESTS
-from handoffs.protocol import moments
-from handoffs.protocol.moments import SECOND
+from handoffs.protocol import timestamps
+from handoffs.protocol.json_values import Json, brief, dump
 from handoffs.protocol.packets import Finding, Packet
-from handoffs.protocol.values import Json, brief, dump
+from handoffs.protocol.timestamps import SECOND
 from handoffs.snapshots import Snapshot, snapshot
 from handoffs.store import sql
 
@@ -76,7 +76,7 @@ def _digest(rule: Rule, run_id: str, topic: str, now: int, address: Address) -> 
             "counts": Counter(item["type"] for item in found),
             "items": found[:_MOST_ITEMS],
         }
-        body = {"type": first["type"] if len(found) == 1 else "digest", "timestamp": moments.iso(now), "data": data}
+        body = {"type": first["type"] if len(found) == 1 else "digest", "timestamp": timestamps.iso(now), "data": data}
         named = first["packetId"] if first["type"] == Trigger.FIRST_BREAK else None
         rule.deliveries.create(run_id=run_id, topic=topic, first_break=named, body=dump(body), created=now, due=now)
         rule.deliveries.filter(created__lt=now - _KEPT, due=None).delete()
@@ -92,7 +92,7 @@ def _requests(run: Snapshot, wanted: set[tuple[str, str]]) -> Iterator[Json]:
                 "packetId": each.packet_id,
                 "askedBy": each.asker,
                 "question": brief(each.question),
-                "expiresAt": None if each.expires is None else moments.iso(each.expires),
+                "expiresAt": None if each.expires is None else timestamps.iso(each.expires),
             }
 
 

@@ -7,7 +7,7 @@ from django.db import models
 from django.db.models import Index, Q, UniqueConstraint
 
 from handoffs.models import Project
-from handoffs.protocol.values import DECODER
+from handoffs.protocol.json_values import DECODER
 
 
 class Trigger(models.TextChoices):

@@ -8,10 +8,10 @@ from django.dispatch import receiver
 from handoffs import clock
 from handoffs.deletion import deleting
 from handoffs.notifications.models import Delivery, Notice, Rule, Trigger
-from handoffs.protocol.books import Changes
-from handoffs.protocol.moments import SECOND
+from handoffs.protocol.project_state import Changes
+from handoffs.protocol.timestamps import SECOND
 from handoffs.store import sql
-from handoffs.store.books import StoredBooks
+from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import committing
 
 REQUESTS, REMINDERS, PROBLEMS = "requests", "reminders", "problems"
@@ -32,14 +32,14 @@ class _Happening(NamedTuple):
 
 
 @receiver(committing)
-def _note_happenings(books: StoredBooks, **signal: Any) -> None:
-    if not any(changes.packets or changes.escalations for changes in books.saved):
+def _note_happenings(project_state: StoredProjectState, **signal: Any) -> None:
+    if not any(changes.packets or changes.escalations for changes in project_state.saved):
         return
-    rules = list(sql.select(Rule, "id, triggers", books.project_id, "enabled", [True]))
+    rules = list(sql.select(Rule, "id, triggers", project_state.project_id, "enabled", [True]))
     if not rules:
         return
     now = clock.now()
-    happenings = {each for changes in books.saved for each in _happenings(changes, now)}
+    happenings = {each for changes in project_state.saved for each in _happenings(changes, now)}
     notices = [
         Notice(rule_id=rule_id, **each._asdict())
         for rule_id, triggers in rules

@@ -3,8 +3,8 @@
 import re
 
 from handoffs.notifications.models import Trigger
-from handoffs.protocol import moments
-from handoffs.protocol.values import Json, brief
+from handoffs.protocol import timestamps
+from handoffs.protocol.json_values import Json, brief
 
 _MOST_LINES = 5
 # Every chat service builds its mentions, links and markup from these.
@@ -44,7 +44,7 @@ def _line(item: Json) -> str:
     label = Trigger(item["type"]).label
     if "question" not in item:
         return f"{label}: {inert(item['source'], 60)} to {inert(item['target'], 60)}. {inert(item['message'])}"
-    expiry = item["expiresAt"] and moments.to_datetime(moments.parse(item["expiresAt"]))
+    expiry = item["expiresAt"] and timestamps.to_datetime(timestamps.parse(item["expiresAt"]))
     until = f" It expires at {expiry:%H:%M} UTC on {expiry:%Y-%m-%d}." if expiry else ""
     question = f" “{inert(item['question'])}”" if item["question"] else " for a decision."
     return f"{label}: {inert(item['askedBy'] or 'an agent', 60)} asks{question}{until}"

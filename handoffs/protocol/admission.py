@@ -2,58 +2,58 @@
 
 import msgspec
 
-from handoffs.protocol import gate, ledger
-from handoffs.protocol.books import Books
+from handoffs.protocol import apply, gate
 from handoffs.protocol.events import OURS, RESERVED, TRANSOM, Event, Sender, own_event
-from handoffs.protocol.packets import FINAL, Packet, Ruling
+from handoffs.protocol.json_values import Json
+from handoffs.protocol.packets import FINAL, GateResult, Packet
+from handoffs.protocol.project_state import ProjectState
 from handoffs.protocol.redaction import alike
 from handoffs.protocol.refusals import Refused
 from handoffs.protocol.steps import read_step
-from handoffs.protocol.values import Json
 
 _ASKED = ("question", "proposal")
 
 
-def admit(books: Books, event: Event, sender: Sender, now: int, default_run: str | None = None) -> bool:
+def admit(project_state: ProjectState, event: Event, sender: Sender, now: int, default_run: str | None = None) -> bool:
     """True if the event was stored, False if it is a duplicate. Raises Refused, having changed nothing."""
     if sender.origin == "sender":
-        event.redact(books.redaction)
-    if is_resent(books, event):
+        event.redact(project_state.redaction)
+    if is_resent(project_state, event):
         return False
-    packet = books.packet(event.packet_id) if event.packet_id else None
+    packet = project_state.packet(event.packet_id) if event.packet_id else None
     if sender.origin == "sender":
-        _check_sender(books, event, sender, packet)
-    event.run_id = _find_run(books, event, packet, default_run)
-    if is_restated(books, event, packet):
+        _check_sender(project_state, event, sender, packet)
+    event.run_id = _find_run(project_state, event, packet, default_run)
+    if is_restated(project_state, event, packet):
         return False
     if packet and packet.terms and event.type in ("packet.assigned", "packet.acknowledged"):
-        _check_route(books, packet, event)
+        _check_route(project_state, packet, event)
 
     if packet and packet.filed and packet.run_id != event.run_id:
-        ledger.move(books, packet, event.run_id)
+        apply.move(project_state, packet, event.run_id)
     ruling = None
     if event.type == "packet.created":
-        ruling = gate.rule_on(books, event)
+        ruling = gate.rule_on(project_state, event)
         event.stamps = event.stamps | {"gate": msgspec.to_builtins(ruling)}
     elif packet and packet.has_claims:
-        _race_for_claims(books, packet, event)
+        _race_for_claims(project_state, packet, event)
     event.received, event.origin, event.sent_by, event.sender_id = now, sender.origin, sender.name, sender.id
-    record(books, event)
+    record(project_state, event)
 
     if ruling and ruling.action != "allow":
-        _announce(books, event, ruling, now)
-    if (ruling or packet) and event.packet_id and (packet := books.packet(event.packet_id)) and packet.was_held:
-        _withdraw_if_ended(books, packet, now)
+        _announce(project_state, event, ruling, now)
+    if (ruling or packet) and event.packet_id and (packet := project_state.packet(event.packet_id)) and packet.was_held:
+        _withdraw_if_ended(project_state, packet, now)
     return True
 
 
-def record(books: Books, event: Event) -> None:
-    books.last_seq = event.seq = books.last_seq + 1
-    books.append(event)
-    ledger.apply(books, event)
+def record(project_state: ProjectState, event: Event) -> None:
+    project_state.last_seq = event.seq = project_state.last_seq + 1
+    project_state.append(event)
+    apply.apply(project_state, event)
 
 
-def _check_sender(books: Books, event: Event, sender: Sender, packet: Packet | None) -> None:
+def _check_sender(project_state: ProjectState, event: Event, sender: Sender, packet: Packet | None) -> None:
     details = event.details
     if event.type in RESERVED and not (event.basis and event.type == "packet.overdue"):
         raise Refused("reserved_event", f"Only Transom writes {event.type}")
@@ -69,17 +69,17 @@ def _check_sender(books: Books, event: Event, sender: Sender, packet: Packet | N
     speakers = [event.actor, details["source"] if event.type == "packet.created" else None]
     if event.actor is None and event.packet_id and event.type != "packet.created":
         # It would count as its target's, and the target of a packet not seen yet could be anyone.
-        speakers.append(books.state(packet).target if packet and packet.terms else "the packet's target")
+        speakers.append(project_state.state(packet).target if packet and packet.terms else "the packet's target")
     if event.type == "escalation.withdrawn":
-        escalation = books.escalation(details["escalationId"])
+        escalation = project_state.escalation(details["escalationId"])
         speakers.append(escalation.asker if escalation else "whoever is yet to raise it")
     if other := next((name for name in speakers if name not in (None, sender.agent)), None):
         raise Refused("wrong_agent", f"This token speaks only as {sender.agent}, and the event is from {other}")
 
 
-def _find_run(books: Books, event: Event, packet: Packet | None, default_run: str | None) -> str:
+def _find_run(project_state: ProjectState, event: Event, packet: Packet | None, default_run: str | None) -> str:
     named = event.named_run
-    if event.type == "escalation.withdrawn" and (escalation := books.escalation(event.details["escalationId"])):
+    if event.type == "escalation.withdrawn" and (escalation := project_state.escalation(event.details["escalationId"])):
         if named not in (None, escalation.run_id):
             raise Refused(
                 "escalation_id_conflict", f"{escalation.id} is in the run {escalation.run_id}, not in {named}"
@@ -91,7 +91,7 @@ def _find_run(books: Books, event: Event, packet: Packet | None, default_run: st
         return packet.run_id
     if named:
         return named
-    if event.type == "packet.created" and (parent := books.packet(event.details.get("parentPacketId", ""))):
+    if event.type == "packet.created" and (parent := project_state.packet(event.details.get("parentPacketId", ""))):
         return parent.run_id
     if packet and not (event.type == "packet.created" and (default_run or event.task_id)):
         return packet.run_id
@@ -100,9 +100,9 @@ def _find_run(books: Books, event: Event, packet: Packet | None, default_run: st
     raise Refused("invalid_event", f"{event.type} needs runId or taskId, or the packetId of a packet already sent")
 
 
-def is_resent(books: Books, event: Event) -> bool:
+def is_resent(project_state: ProjectState, event: Event) -> bool:
     """Whether its id is in the log already. Raises Refused if that is another event."""
-    stored = books.event_named(event.id)
+    stored = project_state.event_named(event.id)
     if stored is None:
         return False
     if not event.repeats(stored):
@@ -111,16 +111,16 @@ def is_resent(books: Books, event: Event) -> bool:
     return True
 
 
-def is_restated(books: Books, event: Event, packet: Packet | None) -> bool:
+def is_restated(project_state: ProjectState, event: Event, packet: Packet | None) -> bool:
     """Whether it creates a packet or asks a question that is there already. Raises Refused if it differs."""
     if event.type == "packet.created" and packet and packet.terms:
-        if not alike(_without_run(event.details), _without_run(books.event(packet.terms.seq).details)):
+        if not alike(_without_run(event.details), _without_run(project_state.event(packet.terms.seq).details)):
             raise Refused("packet_id_conflict", f"The packet {packet.id} was already created with other details")
         return True
     if event.type == "escalation.raised":
-        escalation = books.escalation(event.details["escalationId"])
+        escalation = project_state.escalation(event.details["escalationId"])
         if escalation and escalation.raised_seq is not None:
-            asked = books.event(escalation.raised_seq).details
+            asked = project_state.event(escalation.raised_seq).details
             if (escalation.run_id, escalation.packet_id) != (event.run_id, event.packet_id) or not all(
                 alike(asked.get(field), event.details.get(field)) for field in _ASKED
             ):
@@ -134,14 +134,14 @@ def _without_run(details: Json) -> Json:
     return {key: value for key, value in details.items() if key != "runId"}
 
 
-def _check_route(books: Books, packet: Packet, event: Event) -> None:
+def _check_route(project_state: ProjectState, packet: Packet, event: Event) -> None:
     terms = packet.terms
     assert terms is not None
     agent = event.details.get("target") if event.type == "packet.assigned" else event.actor
-    if not books.routed_contracts():
+    if not project_state.routed_contracts():
         return
-    agent = agent or books.state(packet).target or terms.target
-    for contract in gate.on_route(books, packet.run_id, terms.source, agent):
+    agent = agent or project_state.state(packet).target or terms.target
+    for contract in gate.on_route(project_state, packet.run_id, terms.source, agent):
         # What applies was fixed on arrival, so a newer contract does not shut the packet's own target out.
         # One that it would have met but for joining the room afterwards does.
         if contract.ref not in terms.ruling.contracts and (agent != terms.target or contract.since < terms.seq):
@@ -151,19 +151,19 @@ def _check_route(books: Books, packet: Packet, event: Event) -> None:
             raise Refused("route_not_gated", f"{message}. Send a new packet to {agent}.")
 
 
-def _race_for_claims(books: Books, packet: Packet, event: Event) -> None:
+def _race_for_claims(project_state: ProjectState, packet: Packet, event: Event) -> None:
     """A late acknowledgement takes back the key and the resources only if nobody else has them by now."""
     terms, step = packet.terms, read_step(event)
     if terms is None or step is None or step.kind in ("assign", "deny", "reject"):
         return
-    state = books.state(packet)
+    state = project_state.state(packet)
     given_up = state.delivery == "unacknowledged" or (
         state.delivery in ("awaiting", "withdrawn") and state.status in FINAL
     )
     by_source = step.kind == "end" and step.actor == terms.source != state.target
     if given_up and not by_source and step.value not in ("cancelled", "pending", "assigned"):
-        parent = books.packet(terms.parent_id) if terms.parent_id else None
-        duplicate_of, violations = gate.rivals(books, packet.id, terms.key, terms.owns, parent)
+        parent = project_state.packet(terms.parent_id) if terms.parent_id else None
+        duplicate_of, violations = gate.rivals(project_state, packet.id, terms.key, terms.owns, parent)
         if violations:
             # Crossing a cancellation is no fault. The packet only stays without an owner.
             fault = state.delivery != "withdrawn"
@@ -171,20 +171,20 @@ def _race_for_claims(books: Books, packet: Packet, event: Event) -> None:
             event.stamps = event.stamps | {"lostTo": msgspec.to_builtins(lost)}
 
 
-def _announce(books: Books, created: Event, ruling: Ruling, now: int) -> None:
+def _announce(project_state: ProjectState, created: Event, ruling: GateResult, now: int) -> None:
     packet = created.details
     reasons = " ".join(each.message for each in ruling.violations[:5])
     if ruling.action == "deny":
         kind, details = "gate.deny", {"gateId": "transom", "gateReason": reasons}
     else:
-        kind, details = "escalation.raised", _ask_about(books, packet, ruling)
+        kind, details = "escalation.raised", _ask_about(project_state, packet, ruling)
     actor = packet["source"] if ruling.action == "hold" else None
-    admit(books, own_event(kind, created.run_id, created.packet_id, details, actor), TRANSOM, now)
+    admit(project_state, own_event(kind, created.run_id, created.packet_id, details, actor), TRANSOM, now)
 
 
-def _ask_about(books: Books, packet: Json, ruling: Ruling) -> Json:
+def _ask_about(project_state: ProjectState, packet: Json, ruling: GateResult) -> Json:
     schemas = [
-        each.body["payloadSchema"] for each in ledger.contracts_of(books, ruling) if "payloadSchema" in each.body
+        each.body["payloadSchema"] for each in apply.contracts_of(project_state, ruling) if "payloadSchema" in each.body
     ]
     details = {
         "escalationId": ruling.escalation_id,
@@ -197,9 +197,9 @@ def _ask_about(books: Books, packet: Json, ruling: Ruling) -> Json:
     return {key: value for key, value in details.items() if value is not None}
 
 
-def _withdraw_if_ended(books: Books, packet: Packet, now: int) -> None:
+def _withdraw_if_ended(project_state: ProjectState, packet: Packet, now: int) -> None:
     assert packet.terms is not None
-    escalation = books.escalation(packet.terms.ruling.escalation_id or "")
-    if escalation and escalation.state == "open" and books.state(packet).delivery != "held":
+    escalation = project_state.escalation(packet.terms.ruling.escalation_id or "")
+    if escalation and escalation.state == "open" and project_state.state(packet).delivery != "held":
         details = {"escalationId": escalation.id}
-        admit(books, own_event("escalation.withdrawn", packet.run_id, packet.id, details), TRANSOM, now)
+        admit(project_state, own_event("escalation.withdrawn", packet.run_id, packet.id, details), TRANSOM, now)

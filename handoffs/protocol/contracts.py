@@ -8,11 +8,11 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
-from handoffs.protocol import shapes
+from handoffs.protocol import event_schemas
 from handoffs.protocol.fields import Flag, Milliseconds, Name, OnViolation, Schema, Text, explain, lenient, read_name
+from handoffs.protocol.json_schema import UnusableSchema, check_schema
+from handoffs.protocol.json_values import Json, brief
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.schemas import UnusableSchema, check_schema
-from handoffs.protocol.values import Json, brief
 
 ANYONE = "*"
 MAX_VERSION = 2**31 - 1
@@ -37,7 +37,7 @@ class ContractBody(TypedDict, total=False):
     requireApproval: Flag
 
 
-_BODY = shapes.reader(ContractBody)
+_BODY = event_schemas.reader(ContractBody)
 
 
 class Contract(Struct, frozen=True):
@@ -109,7 +109,11 @@ def _refuse_unknown(body: Json, shape: type, subject: str, root: str) -> None:
 
 def _packet_field(path: str) -> str:
     """The protocol's fields may be written in snake_case. What lies inside users' own data is left alone."""
-    known = shapes.Created.__annotations__ | shapes.Meta.__annotations__ | shapes.Budget.__annotations__
+    known = (
+        event_schemas.Created.__annotations__
+        | event_schemas.Meta.__annotations__
+        | event_schemas.Budget.__annotations__
+    )
     parts = path.split(".")
     for index, part in enumerate(parts[: 2 if parts[0] in ("meta", "budget") else 1]):
         if to_camel(part) in known:

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from handoffs.protocol.moments import MILLISECOND
 from handoffs.protocol.packets import FINAL, Packet, State, Wait
+from handoffs.protocol.timestamps import MILLISECOND
 
 
 class Finish(Struct, frozen=True):

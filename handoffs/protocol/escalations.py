@@ -4,12 +4,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from handoffs.protocol import moments
+from handoffs.protocol import timestamps
 from handoffs.protocol.events import Event
+from handoffs.protocol.json_schema import UnusableSchema, mismatch
+from handoffs.protocol.json_values import Json
 from handoffs.protocol.packets import Wait
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.schemas import UnusableSchema, mismatch
-from handoffs.protocol.values import Json
 
 DECISIONS = ("approve", "edit", "reject", "respond")
 STATE_AFTER = {"approve": "approved", "edit": "approved", "reject": "rejected", "respond": "answered"}
@@ -55,7 +55,7 @@ class Escalation(Struct, omit_defaults=True):
             decision = {
                 "decision": self.decision,
                 "by": self.decided_by,
-                "at": moments.iso(settled.at),
+                "at": timestamps.iso(settled.at),
                 "note": settled.details.get("note"),
                 "proposal": approved.get("proposal"),
             }
@@ -69,8 +69,8 @@ class Escalation(Struct, omit_defaults=True):
             "proposal": asked.get("proposal"),
             "proposalSchema": asked.get("proposalSchema"),
             "allow": self.allow,
-            "raisedAt": moments.iso(self.opened),
-            "expiresAt": None if self.expires is None else moments.iso(self.expires),
+            "raisedAt": timestamps.iso(self.opened),
+            "expiresAt": None if self.expires is None else timestamps.iso(self.expires),
             "collected": self.collected,
             "decision": decision,
         }

@@ -8,11 +8,11 @@ from msgspec import Struct
 from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
-from handoffs.protocol import moments, shapes
+from handoffs.protocol import event_schemas, timestamps
 from handoffs.protocol.fields import explain
+from handoffs.protocol.json_values import Json, depth, dump, fingerprint
 from handoffs.protocol.redaction import REDACTED, Redaction, alike
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.protocol.values import Json, depth, dump, fingerprint
 
 OURS = "transom:"
 RESERVED = frozenset({"packet.overdue", "escalation.decided", "escalation.expired", "escalation.collected"})
@@ -77,10 +77,10 @@ class Event(Struct):
             **self.content,
             "eventId": self.id,
             "runId": self.run_id,
-            "timestamp": moments.iso(self.at),
+            "timestamp": timestamps.iso(self.at),
             "details": self.details,
             "seq": self.seq,
-            "receivedAt": moments.iso(self.received),
+            "receivedAt": timestamps.iso(self.received),
             "origin": self.origin,
             "sentBy": self.sent_by,
             "senderId": self.sender_id,
@@ -111,14 +111,14 @@ def read_event(item: Any, limits: Limits) -> Event:
     if not isinstance(item, dict):
         raise Refused("invalid_event", "An event must be a JSON object")
     try:
-        content = shapes.ENVELOPE.validate_python(item)
+        content = event_schemas.ENVELOPE.validate_python(item)
     except ValidationError as error:
         raise Refused("invalid_event", explain(error, "An event")) from None
     kind = content["event"]
-    if kind.lower() in shapes.DETAILS:
+    if kind.lower() in event_schemas.DETAILS:
         kind = content["event"] = kind.lower()
     try:
-        details = content["details"] = shapes.DETAILS.get(kind, shapes.UNKNOWN).validate_python(
+        details = content["details"] = event_schemas.DETAILS.get(kind, event_schemas.UNKNOWN).validate_python(
             content.get("details", {})
         )
     except ValidationError as error:
@@ -130,7 +130,7 @@ def read_event(item: Any, limits: Limits) -> Event:
     stated_at = None
     if "timestamp" in content:
         try:
-            stated_at = moments.parse(content["timestamp"])
+            stated_at = timestamps.parse(content["timestamp"])
         except ValueError as error:
             raise Refused("invalid_event", f"{kind}: timestamp {error}") from None
 

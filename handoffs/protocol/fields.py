@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationError, WithJsonSchema, WrapValidator
 from pydantic.alias_generators import to_snake
 
-from handoffs.protocol.values import Json, brief, clean
+from handoffs.protocol.json_values import Json, brief, clean
 
 MAX_NAME = 200
 _CENTURY_MS = 100 * 365 * 86_400_000

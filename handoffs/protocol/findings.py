@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from handoffs.protocol.fold import Fold
-from handoffs.protocol.moments import MILLISECOND, spell
+from handoffs.protocol.packet_state import PacketEvaluation
 from handoffs.protocol.packets import FINAL, Finding, Packet, Severity, Side, Terms
+from handoffs.protocol.timestamps import MILLISECOND, spell
 
 KINDS: dict[str, tuple[Severity, Side]] = {
     "contract_breach": ("error", "handoff"),
@@ -34,7 +34,7 @@ KINDS: dict[str, tuple[Severity, Side]] = {
 """Every finding's severity and side, the most telling first."""
 
 _RANK = {code: rank for rank, code in enumerate(KINDS)}
-Rule = Callable[[Fold], Iterator[str]]
+Rule = Callable[[PacketEvaluation], Iterator[str]]
 _RULES: list[Rule] = []
 
 
@@ -57,20 +57,21 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "") or "none"
 
 
-def find(fold: Fold) -> list[Finding]:
-    packet, verdict = fold.packet, fold.state.verdict
+def find(evaluation: PacketEvaluation) -> list[Finding]:
+    packet, verdict = evaluation.packet, evaluation.state.verdict
     found = [finding(each.code, each.message) for each in packet.lost_to]
-    if fold.terms and fold.terms.ruling.violations:
+    if evaluation.terms and evaluation.terms.ruling.violations:
         approved = packet.release is not None and packet.release.state == "approved"
         severity: Severity = "warning" if approved else "error"
         found += [
-            Finding(each.code, severity, "handoff", each.message, each.path) for each in fold.terms.ruling.violations
+            Finding(each.code, severity, "handoff", each.message, each.path)
+            for each in evaluation.terms.ruling.violations
         ]
     if verdict and verdict.verdict in ("FAIL", "INCONCLUSIVE"):
         said = verdict.notes if verdict.is_ours else f"{verdict.by} judged it {verdict.verdict}: {verdict.notes}"
         found.append(finding("verification_failed", said.removesuffix(": "), verdict.path))
     for each in _RULES:
-        for message in each(fold):
+        for message in each(evaluation):
             found.append(finding(each.__name__, message))
     return ranked(found) if found else found
 
@@ -102,40 +103,40 @@ def contract_breaches(packet: Packet) -> Iterator[tuple[str, str]]:
 
 
 @rule
-def rejected(fold: Fold) -> Iterator[str]:
-    if fold.state.delivery == "rejected":
-        yield fold.state.rejection
+def rejected(evaluation: PacketEvaluation) -> Iterator[str]:
+    if evaluation.state.delivery == "rejected":
+        yield evaluation.state.rejection
 
 
 @rule
-def unacknowledged(fold: Fold) -> Iterator[str]:
-    if fold.state.delivery == "unacknowledged":
-        who = fold.state.target or "The target"
-        if "ack" not in fold.packet.overdue:
+def unacknowledged(evaluation: PacketEvaluation) -> Iterator[str]:
+    if evaluation.state.delivery == "unacknowledged":
+        who = evaluation.state.target or "The target"
+        if "ack" not in evaluation.packet.overdue:
             yield f"{who} had not acknowledged it when the run finished"
-        elif fold.terms and fold.terms.target != who:
+        elif evaluation.terms and evaluation.terms.target != who:
             yield f"Its deadline passed with nobody taking it, and it is now assigned to {who}"
-        elif fold.terms and fold.terms.ruling.ack_timeout_ms:
-            yield f"{who} did not acknowledge it within {_spell(fold.terms.ruling.ack_timeout_ms)}"
+        elif evaluation.terms and evaluation.terms.ruling.ack_timeout_ms:
+            yield f"{who} did not acknowledge it within {_spell(evaluation.terms.ruling.ack_timeout_ms)}"
         else:
             yield f"{who} never took it up"
 
 
 @rule
-def late_ack(fold: Fold) -> Iterator[str]:
-    if fold.state.delivery == "acknowledged" and "ack" in fold.packet.overdue:
-        yield f"{fold.state.owner} acknowledged it only after its deadline had passed"
+def late_ack(evaluation: PacketEvaluation) -> Iterator[str]:
+    if evaluation.state.delivery == "acknowledged" and "ack" in evaluation.packet.overdue:
+        yield f"{evaluation.state.owner} acknowledged it only after its deadline had passed"
 
 
 @rule
-def incomplete_trace(fold: Fold) -> Iterator[str]:
-    if fold.terms is None:
-        yield f"There are events for {fold.packet.id} but no packet.created, so its sender and terms are unknown"
+def incomplete_trace(evaluation: PacketEvaluation) -> Iterator[str]:
+    if evaluation.terms is None:
+        yield f"There are events for {evaluation.packet.id} but no packet.created, so its sender and terms are unknown"
 
 
 @rule
-def underspecified(fold: Fold) -> Iterator[str]:
-    terms = fold.terms
+def underspecified(evaluation: PacketEvaluation) -> Iterator[str]:
+    terms = evaluation.terms
     if terms and not terms.inferred:
         if not terms.objective:
             yield "It has no objective"
@@ -146,22 +147,22 @@ def underspecified(fold: Fold) -> Iterator[str]:
 
 
 @rule
-def stale_reference(fold: Fold) -> Iterator[str]:
-    if fold.terms and fold.terms.references:
-        for uri, seen in sorted({pair for step in fold.packet.steps for pair in step.stale}):
-            yield f"{uri} was at version {fold.terms.references[uri]} when sent, and at {seen} when read"
+def stale_reference(evaluation: PacketEvaluation) -> Iterator[str]:
+    if evaluation.terms and evaluation.terms.references:
+        for uri, seen in sorted({pair for step in evaluation.packet.steps for pair in step.stale}):
+            yield f"{uri} was at version {evaluation.terms.references[uri]} when sent, and at {seen} when read"
 
 
 @rule
-def checksum_mismatch(fold: Fold) -> Iterator[str]:
-    for seen in sorted({step.wrong_checksum for step in fold.packet.steps if step.wrong_checksum}):
+def checksum_mismatch(evaluation: PacketEvaluation) -> Iterator[str]:
+    for seen in sorted({step.wrong_checksum for step in evaluation.packet.steps if step.wrong_checksum}):
         yield f"The receiver's checksum ({seen}) is not that of the payload: it changed on the way"
 
 
 @rule
-def split_ownership(fold: Fold) -> Iterator[str]:
-    if len(fold.acknowledgements) > 1 and fold.state.delivery == "acknowledged":
-        owners = {(step.actor, step.value) for step in fold.acknowledgements}
+def split_ownership(evaluation: PacketEvaluation) -> Iterator[str]:
+    if len(evaluation.acknowledgements) > 1 and evaluation.state.delivery == "acknowledged":
+        owners = {(step.actor, step.value) for step in evaluation.acknowledgements}
         # An acknowledgement with no claimId is not a second worker beside one that gave its own.
         owners -= {(actor, None) for actor, claim in owners if claim}
         if len(owners) > 1:
@@ -170,24 +171,27 @@ def split_ownership(fold: Fold) -> Iterator[str]:
 
 
 @rule
-def acted_before_ack(fold: Fold) -> Iterator[str]:
-    if fold.hasty and fold.terms and fold.terms.ack_required:
-        deed = f"called {fold.hasty.text or 'a tool'}" if fold.hasty.kind == "tool" else "returned a result"
-        yield f"{fold.hasty.actor or fold.state.target} {deed} without the acknowledgement that the packet requires"
+def acted_before_ack(evaluation: PacketEvaluation) -> Iterator[str]:
+    if evaluation.hasty and evaluation.terms and evaluation.terms.ack_required:
+        deed = f"called {evaluation.hasty.text or 'a tool'}" if evaluation.hasty.kind == "tool" else "returned a result"
+        yield f"{evaluation.hasty.actor or fold.state.target} {deed} without the acknowledgement that the packet requires"
 
 
 @rule
-def budget_exceeded(fold: Fold) -> Iterator[str]:
-    if fold.terms and fold.terms.budget:
-        used = {"toolCalls": fold.packet.tool_calls, **(fold.state.ending.usage if fold.state.ending else {})}
-        for name, most in fold.terms.budget.items():
+def budget_exceeded(evaluation: PacketEvaluation) -> Iterator[str]:
+    if evaluation.terms and evaluation.terms.budget:
+        used = {
+            "toolCalls": evaluation.packet.tool_calls,
+            **(evaluation.state.ending.usage if evaluation.state.ending else {}),
+        }
+        for name, most in evaluation.terms.budget.items():
             if used.get(name, 0) > most:
                 yield f"budget.{name} is {most:,.10g}, and it used {used[name]:,.10g}"
 
 
 @rule
-def scope_violation(fold: Fold) -> Iterator[str]:
-    terms, used, verdict = fold.terms, fold.packet.tools_used, fold.state.verdict
+def scope_violation(evaluation: PacketEvaluation) -> Iterator[str]:
+    terms, used, verdict = evaluation.terms, evaluation.packet.tools_used, evaluation.state.verdict
     if terms and used:
         if terms.tools is not None:
             yield from tools_outside(used, terms.tools, "its tools")
@@ -198,34 +202,34 @@ def scope_violation(fold: Fold) -> Iterator[str]:
 
 
 @rule
-def stalled(fold: Fold) -> Iterator[str]:
-    state = fold.state
+def stalled(evaluation: PacketEvaluation) -> Iterator[str]:
+    state = evaluation.state
     if state.delivery == "acknowledged" and state.status not in FINAL:
-        if fold.terms and "work" in fold.packet.overdue:
-            yield f"{state.owner} took it and had not finished after {_spell(fold.terms.timeout_ms)}"
+        if evaluation.terms and "work" in evaluation.packet.overdue:
+            yield f"{state.owner} took it and had not finished after {_spell(evaluation.terms.timeout_ms)}"
         elif state.closed:
             yield f"{state.owner} took it and had not finished when the run did"
 
 
 @rule
-def illegal_transition(fold: Fold) -> Iterator[str]:
-    yield from fold.illegal
+def illegal_transition(evaluation: PacketEvaluation) -> Iterator[str]:
+    yield from evaluation.illegal
 
 
 @rule
-def failed(fold: Fold) -> Iterator[str]:
-    if fold.state.status == "failed":
-        yield _ended(fold, "failed")
+def failed(evaluation: PacketEvaluation) -> Iterator[str]:
+    if evaluation.state.status == "failed":
+        yield _ended(evaluation, "failed")
 
 
 @rule
-def blocked(fold: Fold) -> Iterator[str]:
-    if fold.state.status == "blocked":
-        yield _ended(fold, "was blocked")
+def blocked(evaluation: PacketEvaluation) -> Iterator[str]:
+    if evaluation.state.status == "blocked":
+        yield _ended(evaluation, "was blocked")
 
 
-def _ended(fold: Fold, how: str) -> str:
-    state = fold.state
+def _ended(evaluation: PacketEvaluation, how: str) -> str:
+    state = evaluation.state
     ending = None if state.reason == "SCOPE_VIOLATION" and state.completed else state.ending
     why = (ending and (ending.error or ending.summary)) or state.reason
     return f"{state.owner or 'It'} {how}" + (f": {why}" if why else " and gave no reason")

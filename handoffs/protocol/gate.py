@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from handoffs.protocol.books import Books
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.events import OURS, Event
 from handoffs.protocol.findings import beyond_parent, listed
-from handoffs.protocol.packets import Action, Packet, Ruling, Violation
-from handoffs.protocol.schemas import mismatch
+from handoffs.protocol.json_schema import mismatch
+from handoffs.protocol.json_values import Json, brief, checksum, clean, fingerprint
+from handoffs.protocol.packets import Action, GateResult, Packet, Violation
+from handoffs.protocol.project_state import ProjectState
 from handoffs.protocol.terms import is_empty, key_claim, read_terms, resource_claims, shortest
-from handoffs.protocol.values import Json, brief, checksum, clean, fingerprint
 
 
 def plain(phrase: str) -> str:
@@ -19,14 +19,17 @@ def plain(phrase: str) -> str:
     return " ".join(word for word in re.findall(r"\w+", phrase.casefold()) if word != "please")
 
 
-def rule_on(books: Books, created: Event) -> Ruling:
+def rule_on(project_state: ProjectState, created: Event) -> GateResult:
     details = created.details
     assert created.packet_id is not None
-    routes = (on_route(books, created.run_id, details["source"], agent) for agent in _receivers(books, created))
+    routes = (
+        on_route(project_state, created.run_id, details["source"], agent)
+        for agent in _receivers(project_state, created)
+    )
     contracts = list({contract.ref: contract for route in routes for contract in route}.values())
     violations = []
     if "contract" in details:
-        if named := books.contract(clean(details["contract"])):
+        if named := project_state.contract(clean(details["contract"])):
             contracts = [named, *(each for each in contracts if each.ref != named.ref)]
         else:
             message = f"It names the contract {brief(details['contract'], 200)}, which does not exist."
@@ -38,14 +41,14 @@ def rule_on(books: Books, created: Event) -> Ruling:
 
     objective = details.get("objective", "")
     timeouts = [body.get("ackTimeoutMs") for body in (details, *(each.body for each in contracts))]
-    ruling = Ruling(
+    ruling = GateResult(
         contracts=[each.ref for each in contracts],
         violations=violations,
         duplicate_of=None,
-        ack_timeout_ms=shortest(timeouts, books.policy.ack_timeout_ms),
-        vague=len(objective) < 200 and plain(objective) in books.policy.vague_phrases,
+        ack_timeout_ms=shortest(timeouts, project_state.policy.ack_timeout_ms),
+        vague=len(objective) < 200 and plain(objective) in project_state.policy.vague_phrases,
     )
-    parent = books.packet(details["parentPacketId"]) if "parentPacketId" in details else None
+    parent = project_state.packet(details["parentPacketId"]) if "parentPacketId" in details else None
     if parent and parent.run_id != created.run_id:
         parent = None
     if parent and parent.terms and parent.terms.delegable_tools is not None:
@@ -53,7 +56,7 @@ def rule_on(books: Books, created: Event) -> Ruling:
         violations += [Violation("authority_escalation", message, "tools") for message in messages]
     if "idempotencyKey" in details or "owns" in details:
         ruling.duplicate_of, taken = rivals(
-            books, created.packet_id, key_claim(details), resource_claims(details), parent
+            project_state, created.packet_id, key_claim(details), resource_claims(details), parent
         )
         violations += taken
 
@@ -70,11 +73,11 @@ def action_for(contracts: list[Contract], violated: bool) -> Action:
     return "hold" if "escalate" in modes or any(each.body.get("requireApproval") for each in contracts) else "allow"
 
 
-def on_route(books: Books, run_id: str, source: str, target: str) -> list[Contract]:
-    routed = books.routed_contracts()
+def on_route(project_state: ProjectState, run_id: str, source: str, target: str) -> list[Contract]:
+    routed = project_state.routed_contracts()
     if not routed:
         return []
-    sources, targets = _known_as(books, run_id, source), _known_as(books, run_id, target)
+    sources, targets = _known_as(project_state, run_id, source), _known_as(project_state, run_id, target)
     return [contract for contract in routed if contract.covers(sources, targets)]
 
 
@@ -95,37 +98,39 @@ def breaches(contract: Contract, packet: Json) -> Iterator[Violation]:
 
 
 def rivals(
-    books: Books, packet_id: str, key: str | None, resources: dict[str, str], parent: Packet | None
+    project_state: ProjectState, packet_id: str, key: str | None, resources: dict[str, str], parent: Packet | None
 ) -> tuple[str | None, list[Violation]]:
     """Who else holds this key, and a violation for that and for each resource that another packet holds."""
     violations = []
-    duplicate_of = next((holder for holder in books.holders(key) if holder != packet_id), None) if key else None
+    duplicate_of = next((holder for holder in project_state.holders(key) if holder != packet_id), None) if key else None
     if duplicate_of:
         violations.append(
             Violation("duplicate_work", f"{duplicate_of} already holds its idempotencyKey.", "idempotencyKey")
         )
     family = None
     for claim, resource in resources.items():
-        for holder in books.holders(claim):
-            family = family or {packet_id, *(each.id for each in books.lineage(parent))}
-            if holder not in family and not any(each.id == packet_id for each in books.lineage(books.packet(holder))):
+        for holder in project_state.holders(claim):
+            family = family or {packet_id, *(each.id for each in project_state.lineage(parent))}
+            if holder not in family and not any(
+                each.id == packet_id for each in project_state.lineage(project_state.packet(holder))
+            ):
                 violations.append(Violation("split_ownership", f"{holder} already owns {resource}.", "owns"))
                 break
     return duplicate_of, violations
 
 
-def _receivers(books: Books, created: Event) -> Iterator[str]:
+def _receivers(project_state: ProjectState, created: Event) -> Iterator[str]:
     """Its target, and whoever took it or was given it before it arrived, which must be no way round their contracts."""
     yield created.details["target"]
-    packet = books.packet(created.packet_id or "")
+    packet = project_state.packet(created.packet_id or "")
     for step in packet.steps if packet else ():
         if agent := {"ack": step.actor, "assign": step.value}.get(step.kind):
             yield agent
 
 
-def _known_as(books: Books, run_id: str, agent: str) -> set[str]:
-    presence = books.presence(run_id, agent)
-    return {agent, books.placement(agent) or agent, *(presence.rooms if presence else ())}
+def _known_as(project_state: ProjectState, run_id: str, agent: str) -> set[str]:
+    presence = project_state.presence(run_id, agent)
+    return {agent, project_state.placement(agent) or agent, *(presence.rooms if presence else ())}
 
 
 def _field(packet: Json, path: str) -> Any:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from handoffs.protocol.findings import beyond_parent, finding, listed, ranked, tools_outside
+from handoffs.protocol.json_values import Json
 from handoffs.protocol.links import Links, inverse, reachable
 from handoffs.protocol.packets import Finding, Packet, Side
-from handoffs.protocol.values import Json
 
 
 @dataclass(frozen=True)

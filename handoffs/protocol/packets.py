@@ -33,7 +33,7 @@ class Violation(Struct, frozen=True, omit_defaults=True):
     """The contract that it breaches, unless it is wrong under any."""
 
 
-class Ruling(Struct, omit_defaults=True, rename="camel"):
+class GateResult(Struct, omit_defaults=True, rename="camel"):
     """What the gate found when a packet arrived. It is stamped on `packet.created`."""
 
     contracts: list[str]
@@ -53,7 +53,7 @@ class Terms(Struct, omit_defaults=True):
     received: int
     source: str
     target: str
-    ruling: Ruling
+    ruling: GateResult
     objective: str = ""
     objective_key: str | None = None
     """Stands for the whole of an objective that was too long to keep."""

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from handoffs.protocol import shapes
-from handoffs.protocol.values import DECODER, Json, checksum, dump, same
+from handoffs.protocol import event_schemas
+from handoffs.protocol.json_values import DECODER, Json, checksum, dump, same
 
 REDACTED = "[transom:redacted]"
 """It passes any schema, so a sender who writes it under another key gets `_IMITATION` instead."""
@@ -16,7 +16,7 @@ _PUNCTUATION = re.compile(r"[-_ ]")
 _SCHEMAS = ("outputSchema", "proposalSchema")
 _STRUCTURED = ("details", "meta", "budget", "usage", "references")
 _PROTOCOL_FIELDS = frozenset(
-    name for shape in vars(shapes).values() if hasattr(shape, "__total__") for name in shape.__annotations__
+    name for shape in vars(event_schemas).values() if hasattr(shape, "__total__") for name in shape.__annotations__
 )
 
 

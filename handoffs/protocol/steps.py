@@ -1,9 +1,9 @@
 """Steps: the events that can move a packet, cut down to what the fold needs."""
 
 from handoffs.protocol.events import Event
+from handoffs.protocol.json_values import Json, brief, clean, fingerprint
 from handoffs.protocol.packets import FINAL, Ending, Packet, Step
 from handoffs.protocol.terms import amounts
-from handoffs.protocol.values import Json, brief, clean, fingerprint
 
 _NEXT = {
     "pending": {"assigned", "running"},

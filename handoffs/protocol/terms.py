@@ -7,15 +7,15 @@ import msgspec
 
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.events import Event
-from handoffs.protocol.packets import Ruling, Terms, Verdict
-from handoffs.protocol.schemas import UnusableSchema, mismatch
-from handoffs.protocol.values import Json, brief, clean, fingerprint
+from handoffs.protocol.json_schema import UnusableSchema, mismatch
+from handoffs.protocol.json_values import Json, brief, clean, fingerprint
+from handoffs.protocol.packets import GateResult, Terms, Verdict
 
 _OBJECTIVE_LENGTH = 300
 
 
-def ruling_of(created: Event) -> Ruling:
-    return msgspec.convert(created.stamps["gate"], Ruling)
+def ruling_of(created: Event) -> GateResult:
+    return msgspec.convert(created.stamps["gate"], GateResult)
 
 
 def key_claim(details: Json) -> str | None:
@@ -40,7 +40,7 @@ def versions(references: list[Json]) -> dict[str, str]:
     return {clean(each["uri"]): clean(each["version"]) for each in references if "version" in each}
 
 
-def read_terms(created: Event, ruling: Ruling, contracts: list[Contract]) -> Terms:
+def read_terms(created: Event, ruling: GateResult, contracts: list[Contract]) -> Terms:
     details = created.details
     meta = details.get("meta", {})
     bodies = [details, *(contract.body for contract in contracts)]

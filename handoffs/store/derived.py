@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 
 from handoffs.models import ClaimRow, EscalationRow, PacketRow, PresenceRow, RunRow
-from handoffs.protocol.books import Changes
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.findings import contract_breaches
 from handoffs.protocol.packets import FINAL, Packet
+from handoffs.protocol.project_state import Changes
 from handoffs.protocol.runs import Run
 from handoffs.store import sql
 

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from handoffs.models import EventRow
 from handoffs.protocol.events import Event, from_content
-from handoffs.protocol.values import DECODER, dump
+from handoffs.protocol.json_values import DECODER, dump
 from handoffs.store import sql
 
 _COLUMNS = (

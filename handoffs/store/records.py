@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable
 from handoffs.formats import otlp
 from handoffs.formats.records import Record
 from handoffs.models import EventRow, NoteRow, RecordRow, RunRow
-from handoffs.protocol.values import DECODER, clean, dump
+from handoffs.protocol.json_values import DECODER, clean, dump
 from handoffs.store import log, sql
 
 _COLUMNS = "format, key, body, link, group_key"
 
 
-class StoredShelf:
+class StoredRecords:
     def __init__(self, project_id: int, now: int = 0) -> None:
         self.project_id, self.now = project_id, now
         self._known: dict[str, Record | None] = {}
@@ -57,7 +57,7 @@ class StoredShelf:
 
 
 def find_record(project_id: int, key: str) -> Record | None:
-    return StoredShelf(project_id).get(clean(key))
+    return StoredRecords(project_id).get(clean(key))
 
 
 def forget_runs(project_id: int, run_ids: Collection[str]) -> None:
@@ -96,7 +96,7 @@ def forget_strays(project_id: int, before: int, most: int) -> int:
 
 
 def _in_use(project_id: int, groups: Collection[str], leaving: Collection[str]) -> set[str]:
-    runs = otlp.runs_by_trace(groups, StoredShelf(project_id))
+    runs = otlp.runs_by_trace(groups, StoredRecords(project_id))
     named = {run_id for run_ids in runs.values() for run_id in run_ids}.difference(leaving)
     existing = {run_id for (run_id,) in sql.select(RunRow, "run_id", project_id, "run_id", named)}
     return {group for group, run_ids in runs.items() if not existing.isdisjoint(run_ids)}

@@ -20,15 +20,15 @@ from handoffs import wakeups
 from handoffs.formats.items import Item
 from handoffs.formats.records import Record
 from handoffs.protocol.events import Event
+from handoffs.protocol.json_values import dump
 from handoffs.protocol.refusals import MIB, Refused
-from handoffs.protocol.values import dump
-from handoffs.store.books import StoredBooks
+from handoffs.store.project_state import StoredProjectState
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 committing = Signal()
-"""Sent with `books` inside the transaction, after they are saved. `books.saved` is all that changed."""
+"""Sent with `project_state` inside the transaction, after they are saved. `books.saved` is all that changed."""
 
 DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
 """Unreachable, locked, full, or read-only after a failover."""
@@ -75,7 +75,7 @@ class _Promise(Future[T]):
 
 @dataclass
 class _Job:
-    work: Callable[[StoredBooks], Any]
+    work: Callable[[StoredProjectState], Any]
     items: Sequence[Item]
     size: int
     future: Future[Any] = field(default_factory=_Promise)
@@ -146,7 +146,7 @@ class Writer:
             return sum(queue.size for queue in self._queues.values())
 
     def submit(
-        self, project_id: int, work: Callable[[StoredBooks], T], items: Sequence[Item] | None = None
+        self, project_id: int, work: Callable[[StoredProjectState], T], items: Sequence[Item] | None = None
     ) -> Future[T]:
         """`items` are those that the job will take in: they count against the queue, and are prefetched in one go.
 
@@ -196,7 +196,7 @@ class Writer:
     def _commit(self, project_id: int, jobs: list[_Job]) -> None:
         started = time.monotonic()
         try:
-            books, outcomes = _transact(project_id, jobs)
+            project_state, outcomes = _transact(project_id, jobs)
         except DATABASE_AWAY as error:
             logger.error("A commit failed: %s", error)
             with self._wanted:
@@ -213,18 +213,18 @@ class Writer:
                 for job in jobs:
                     self._commit(project_id, [job])
         else:
-            self._count(books, started)
+            self._count(project_state, started)
             for job, outcome in zip(jobs, outcomes, strict=True):
                 job.future.set_exception(outcome) if isinstance(outcome, Refused) else job.future.set_result(outcome)
-            if books.saved:
-                wakeups.announce(_topics(books))
+            if project_state.saved:
+                wakeups.announce(_topics(project_state))
 
-    def _count(self, books: StoredBooks, started: float) -> None:
+    def _count(self, project_state: StoredProjectState, started: float) -> None:
         with self._wanted:
             self.totals.commits += 1
             self.totals.seconds += time.monotonic() - started
-            if books.saved:
-                self.totals.events += sum(len(changes.events) for changes in books.saved)
+            if project_state.saved:
+                self.totals.events += sum(len(changes.events) for changes in project_state.saved)
                 self.totals.stored_at = time.monotonic()
 
 
@@ -233,28 +233,28 @@ def _size(item: Item) -> int:
     return len(text) + _ITEM_OVERHEAD
 
 
-def _transact(project_id: int, jobs: list[_Job]) -> tuple[StoredBooks, list[Any]]:
+def _transact(project_id: int, jobs: list[_Job]) -> tuple[StoredProjectState, list[Any]]:
     outcomes: list[Any] = []
     with transaction.atomic():
-        books = StoredBooks(project_id)
-        books.prefetch([item for job in jobs for item in job.items if isinstance(item, Event)])
+        project_state = StoredProjectState(project_id)
+        project_state.prefetch([item for job in jobs for item in job.items if isinstance(item, Event)])
         for job in jobs:
             try:
-                outcomes.append(job.work(books))
+                outcomes.append(job.work(project_state))
             except Refused as refusal:
                 outcomes.append(refusal)
-        books.save()
-        committing.send(Writer, books=books)
+        project_state.save()
+        committing.send(Writer, project_state=project_state)
         if transaction.get_rollback():
             # Someone caught a database error, and Django would now roll back without a word: no receipt may follow.
             raise RuntimeError("The transaction cannot be committed.")
-    return books, outcomes
+    return project_state, outcomes
 
 
-def _topics(books: StoredBooks) -> set[str]:
-    project_id = books.project_id
+def _topics(project_state: StoredProjectState) -> set[str]:
+    project_id = project_state.project_id
     topics = {wakeups.project_topic(project_id)}
-    for changes in books.saved:
+    for changes in project_state.saved:
         topics.update(wakeups.run_topic(project_id, run_id) for run_id in changes.runs)
         topics.update(wakeups.escalation_topic(project_id, each) for each in changes.escalations)
         if changes.escalations:
@@ -265,6 +265,6 @@ def _topics(books: StoredBooks) -> set[str]:
 writer = Writer()
 
 
-def write(project_id: int, work: Callable[[StoredBooks], T], items: Sequence[Item] | None = None) -> T:
+def write(project_id: int, work: Callable[[StoredProjectState], T], items: Sequence[Item] | None = None) -> T:
     """Run a job and wait for its commit. Raises Refused or Unavailable."""
     return writer.submit(project_id, work, items).result()

@@ -5,7 +5,7 @@ from hashlib import blake2s
 from django import template
 from django.utils.html import format_html
 
-from handoffs.protocol import moments
+from handoffs.protocol import timestamps
 from handoffs.protocol.packets import Finding
 from rooms import runbooks
 from rooms.scene import Scene, Tone
@@ -55,4 +55,4 @@ def explained(finding: Finding) -> str:
 
 @register.filter
 def milliseconds(length: float) -> str:
-    return moments.spell(int(length * moments.MILLISECOND))
+    return timestamps.spell(int(length * timestamps.MILLISECOND))

@@ -6,7 +6,7 @@ import time
 import uuid
 from statistics import median
 
-from handoffs.protocol import moments
+from handoffs.protocol import timestamps
 from tests.benchmarks.harness import Figure, bodies, events_per_second, fresh_server, run_events
 
 PAGES = [
@@ -36,7 +36,7 @@ def fill(api, runs):
         events = []
         for number in range(first, first + 8):
             run = uuid.uuid4().hex[:12]
-            events += run_events(50, run=run, start=now - (1 + number % 144) * 3600 * moments.SECOND)
+            events += run_events(50, run=run, start=now - (1 + number % 144) * 3600 * timestamps.SECOND)
             if number % 10 == 0:
                 events[-1]["details"]["finalStatus"] = "failed"
             if number % 50 == 0:

@@ -8,7 +8,7 @@ import uuid
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from handoffs.protocol import moments
+from handoffs.protocol import timestamps
 from tests.support.server import Server
 
 BATCH = 500
@@ -38,11 +38,11 @@ def p95(values):
 def run_events(handoffs, tool_calls=1, run=None, start=None):
     """A healthy chain among seven agents. With one tool call a handoff is five events of about 500 bytes."""
     run, events = run or uuid.uuid4().hex[:12], []
-    start = start or time.time_ns() // 1000 - 3600 * moments.SECOND
+    start = start or time.time_ns() // 1000 - 3600 * timestamps.SECOND
 
     def add(kind, packet, actor, **details):
         envelope = {"eventId": f"{run}-e{len(events)}", "event": kind, "runId": run, "packetId": f"{run}-p{packet}"}
-        timestamp = moments.iso(start + len(events) * 100 * moments.MILLISECOND)
+        timestamp = timestamps.iso(start + len(events) * 100 * timestamps.MILLISECOND)
         events.append(envelope | {"actor": actor, "timestamp": timestamp, "details": details})
 
     for n in range(handoffs):

@@ -1,6 +1,6 @@
 import pytest
 
-from handoffs.placements import place
+from handoffs.store.placements import place
 from tests.support.agents import Agents
 
 LIMIT = {"type": "object", "required": ["amount"], "properties": {"amount": {"type": "integer", "maximum": 500}}}

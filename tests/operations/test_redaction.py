@@ -3,8 +3,8 @@ import json
 import pytest
 
 from handoffs.models import EventRow, PacketRow, RecordRow
+from handoffs.protocol.json_values import checksum
 from handoffs.protocol.redaction import REDACTED
-from handoffs.protocol.values import checksum
 from handoffs.rebuild import rebuild
 
 PAYLOAD = {"customer": "c-17", "card": {"cardNumber": 4111111111111111}, "headers": [{"API-Key": "hunter2"}]}

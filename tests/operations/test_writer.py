@@ -20,7 +20,7 @@ def held(transactional_db, project):
     writer, entered, released = Writer(), threading.Event(), threading.Event()
     writer.start()
     other = Project.objects.create(name="billing")
-    writer.submit(project.pk, lambda books: entered.set() or released.wait(60))
+    writer.submit(project.pk, lambda project_state: entered.set() or released.wait(60))
     assert entered.wait(60)
     yield writer, other, released.set
     released.set()
@@ -31,11 +31,11 @@ def held(transactional_db, project):
 def test_a_decision_and_another_project_go_ahead_of_a_flood(held, project):
     writer, other, release = held
     order, items = [], ingest.read_items([Agents().event("run.started")]) * 2_000
-    jobs = [writer.submit(project.pk, lambda books: order.append("flood"), items) for _ in range(5)]
-    writer.submit(project.pk, lambda books: order.append("decision"))
-    writer.submit(other.pk, lambda books: order.append("other"), items)
+    jobs = [writer.submit(project.pk, lambda project_state: order.append("flood"), items) for _ in range(5)]
+    writer.submit(project.pk, lambda project_state: order.append("decision"))
+    writer.submit(other.pk, lambda project_state: order.append("other"), items)
     if connection.vendor == "postgresql":
-        writer.submit(other.pk, lambda books: None, items).result(60)
+        writer.submit(other.pk, lambda project_state: None, items).result(60)
 
     release()
     jobs[-1].result(60)
@@ -47,9 +47,9 @@ def test_records_fill_the_queue_as_events_do_and_only_their_own_project_is_refus
     writer, other, release = held
     packet = {"packetId": "m", "type": "task.assign", "sender": "a", "target": "b", "payload": "x" * 7_000_000}
     items = ingest.read_items([packet])
-    jobs = [writer.submit(project.pk, lambda books: "stored", items) for _ in range(6)]
-    decision = writer.submit(project.pk, lambda books: "decided")
-    elsewhere = writer.submit(other.pk, lambda books: "stored", items)
+    jobs = [writer.submit(project.pk, lambda project_state: "stored", items) for _ in range(6)]
+    decision = writer.submit(project.pk, lambda project_state: "decided")
+    elsewhere = writer.submit(other.pk, lambda project_state: "stored", items)
     release()
 
     assert [each.result(60) for each in (*jobs[:5], decision, elsewhere)] == [*["stored"] * 5, "decided", "stored"]
@@ -61,8 +61,8 @@ def test_records_fill_the_queue_as_events_do_and_only_their_own_project_is_refus
 def test_a_job_that_fails_costs_the_rest_of_its_group_nothing(held, project):
     writer, _, release = held
     items = ingest.read_items([Agents().event("run.started")])
-    good = writer.submit(project.pk, lambda books: ingest.take(books, items, SENDER, 1), items)
-    bad = writer.submit(project.pk, lambda books: 1 / 0, [])
+    good = writer.submit(project.pk, lambda project_state: ingest.take(project_state, items, SENDER, 1), items)
+    bad = writer.submit(project.pk, lambda project_state: 1 / 0, [])
     release()
 
     assert good.result(60).accepted == EventRow.objects.count() == 1

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 from handoffs.formats import otlp
 from handoffs.formats.otlp.spans import Span
 from handoffs.protocol.admission import admit
-from handoffs.protocol.books import Books
 from handoffs.protocol.events import Sender, read_event
+from handoffs.protocol.project_state import ProjectState
 from handoffs.protocol.refusals import Limits
 
 DATA = Path(__file__).parents[1] / "data"
@@ -72,13 +72,15 @@ class Memory:
     @property
     def packets(self):
         """What the protocol makes of the events. It raises if it would refuse one."""
-        books = Books()
+        project_state = ProjectState()
         for item in self.events:
             event = read_event(item, Limits())
             event.basis, event.stamps = "spans", {"inferred": True}
-            admit(books, event, Sender("exporter", "1"), now=0)
-        books.settle()
-        return [SimpleNamespace(id=p.id, run=p.run_id, terms=p.terms, state=p.state) for p in books.packets.values()]
+            admit(project_state, event, Sender("exporter", "1"), now=0)
+        project_state.settle()
+        return [
+            SimpleNamespace(id=p.id, run=p.run_id, terms=p.terms, state=p.state) for p in project_state.packets.values()
+        ]
 
     @property
     def lines(self):

@@ -18,7 +18,7 @@ from handoffs.store import records, sql
 from handoffs.store.writer import write
 from tests.otlp.memory import CAPTURES, bodies
 from tests.otlp.test_decoding import GOOD, as_json, request
-from tests.support.books import SENDER
+from tests.support.project_state import SENDER
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from handoffs.protocol.findings import KINDS
-from handoffs.protocol.values import checksum
+from handoffs.protocol.json_values import checksum
 
 
 def said(agents, packet):

@@ -3,10 +3,10 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from handoffs.protocol import ledger
-from handoffs.protocol.books import Books
+from handoffs.protocol import apply
 from handoffs.protocol.lineage import Lineage
-from tests.support.books import take_in
+from handoffs.protocol.project_state import ProjectState
+from tests.support.project_state import take_in
 
 PACKETS = ["a", "b", "c"]
 STATUSES = [
@@ -76,8 +76,8 @@ def runs(draw):
     return events
 
 
-def outcome(books):
-    lineage, run = Lineage(books.packets.values()), books.run("run")
+def outcome(project_state):
+    lineage, run = Lineage(project_state.packets.values()), project_state.run("run")
     packets = {}
     for key, packet in lineage.packets.items():
         state, found = packet.state, {each.code for each in lineage.findings[key]}
@@ -108,9 +108,9 @@ def test_order_and_repetition_never_change_state(events, random):
 
 @given(runs())
 def test_a_replay_of_the_log_reaches_the_same_state(events):
-    live, replayed = take_in(events), Books()
+    live, replayed = take_in(events), ProjectState()
 
-    ledger.replay(replayed, live.changes.events)
+    apply.replay(replayed, live.changes.events)
 
     assert replayed.packets == live.packets
     assert replayed.runs == live.runs

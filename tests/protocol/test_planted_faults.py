@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from handoffs.protocol.values import checksum
+from handoffs.protocol.json_values import checksum
 from tests.support.agents import Agents
-from tests.support.books import codes, lineage_of
+from tests.support.project_state import codes, lineage_of
 
 SCHEMA = {"type": "object", "required": ["total"], "properties": {"total": {"type": "number"}}}
 FAULTS = {

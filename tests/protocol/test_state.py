@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.agents import Agents
-from tests.support.books import take_in
+from tests.support.project_state import take_in
 
 
 def facts(agents, packet, *names):

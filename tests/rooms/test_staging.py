@@ -1,7 +1,7 @@
 from dataclasses import astuple
 
-from handoffs.placements import place
 from handoffs.snapshots import snapshot
+from handoffs.store.placements import place
 from rooms import staging
 from tests.run_pages.stories import refund
 from tests.support.agents import Agents

@@ -15,9 +15,9 @@ from dashboard.accounts.models import MEMBER_ROLES
 from dashboard.accounts.pages import shown_once
 from dashboard.links import link
 from handoffs.models import Project, Role, RunRow
-from handoffs.placements import placements
 from handoffs.protocol.refusals import Refused
 from handoffs.snapshots import snapshot
+from handoffs.store.placements import placements
 from rooms.models import room_labels
 from rooms.seating import seat
 

@@ -14,8 +14,8 @@ from handoffs.formats.contract_files import as_yaml, read_contracts
 from handoffs.models import ContractRow, PacketRow, Role
 from handoffs.protocol.contracts import ANYONE, Contract
 from handoffs.protocol.fields import MAX_NAME
+from handoffs.protocol.json_values import clean
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import clean
 
 _SHOWN = 100
 

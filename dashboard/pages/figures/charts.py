@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dashboard.pages.figures.measures import Spelling
 from handoffs.figures.samples import Sample
 from handoffs.figures.tallies import Tally
-from handoffs.protocol.moments import SECOND, to_datetime
+from handoffs.protocol.timestamps import SECOND, to_datetime
 
 _MINUTE = 60 * SECOND
 _HOUR = 60 * _MINUTE

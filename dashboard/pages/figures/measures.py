@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from handoffs.protocol.moments import MILLISECOND, spell
+from handoffs.protocol.timestamps import MILLISECOND, spell
 
 NO_DATA = "no data"
 

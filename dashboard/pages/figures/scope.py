@@ -8,8 +8,8 @@ from dashboard.links import link
 from handoffs.figures.samples import Route, Sample
 from handoffs.figures.survey import survey
 from handoffs.models import Project, RunRow
-from handoffs.protocol.moments import SECOND
-from handoffs.protocol.values import clean
+from handoffs.protocol.json_values import clean
+from handoffs.protocol.timestamps import SECOND
 
 MOST_PACKETS = 10_000
 """What the page counts unless asked for more, so that it stays quick however much is stored."""

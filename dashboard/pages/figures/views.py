@@ -17,7 +17,7 @@ from handoffs import clock
 from handoffs.figures.samples import Route, Sample
 from handoffs.figures.tallies import RATIOS, Tally
 from handoffs.models import RunRow
-from handoffs.protocol.values import clean
+from handoffs.protocol.json_values import clean
 from handoffs.training import Format
 
 _ROUTES_A_PAGE, _SAMPLES_A_PAGE, _MOST_BREAKS, _MOST_TARGETS = 25, 100, 8, 200

@@ -13,8 +13,8 @@ from dashboard.access import Viewer, project_page, render_page
 from dashboard.uploads import Upload
 from handoffs.imports import Imported
 from handoffs.models import Role, RunRow
+from handoffs.protocol.json_values import dump
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import dump
 from handoffs.store.writer import Unavailable, release_connection
 
 logger = logging.getLogger(__name__)

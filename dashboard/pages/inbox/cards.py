@@ -14,13 +14,13 @@ from dashboard.accounts.deciders import check_may_decide, deciders_of
 from dashboard.pages.inbox import exact
 from dashboard.pages.inbox.upstream import Upstream, upstream_of
 from handoffs.models import Project
-from handoffs.placements import placements
 from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.json_values import Json, brief
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import Json, brief
 from handoffs.snapshots import Snapshot, snapshot
 from handoffs.store import log
+from handoffs.store.placements import placements
 from rooms.runbooks import markdown, runbooks_for
 from rooms.seating import seat
 

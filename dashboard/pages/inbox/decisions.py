@@ -21,8 +21,8 @@ from handoffs.ingest import limits
 from handoffs.models import Role
 from handoffs.protocol.escalations import check_decision
 from handoffs.protocol.events import check_limits
+from handoffs.protocol.json_values import Json, clean, fingerprint
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import Json, clean, fingerprint
 from handoffs.store.writer import Unavailable
 
 

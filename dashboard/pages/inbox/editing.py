@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from dashboard.pages.inbox.exact import ABSENT, is_hidden, spelt_out
-from handoffs.protocol.values import Json, brief
+from handoffs.protocol.json_values import Json, brief
 
 LONGEST_JSON = 200_000
 _LONGEST_FIELD = 20_000

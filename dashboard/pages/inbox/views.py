@@ -15,7 +15,7 @@ from dashboard.sockets.feeds import live_page, live_url
 from handoffs import escalations
 from handoffs.models import EscalationRow, EventRow
 from handoffs.notifications import deliveries
-from handoffs.protocol.values import clean, dump
+from handoffs.protocol.json_values import clean, dump
 
 _PAGE = 50
 # A held handoff's receiver learns of the decision from the packet, and need never read the escalation.

@@ -12,10 +12,10 @@ from dashboard.access import Viewer, project_page, render_page
 from dashboard.accounts.audit import note
 from dashboard.links import link
 from handoffs.models import Role
-from handoffs.placements import place, placements
 from handoffs.protocol.fields import MAX_NAME
-from handoffs.protocol.values import clean
+from handoffs.protocol.json_values import clean
 from handoffs.snapshots import snapshot
+from handoffs.store.placements import place, placements
 from rooms.models import Runbook, Subject, label_room, room_labels
 from rooms.runbooks import LONGEST, Overtaken, write_runbook
 from rooms.seating import seat

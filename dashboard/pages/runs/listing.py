@@ -17,8 +17,8 @@ from dashboard.sockets.feeds import live_page, live_url
 from handoffs import clock
 from handoffs.escalations import raised
 from handoffs.models import PacketRow, PresenceRow, Project, RefusalRow, RunRow
-from handoffs.protocol.moments import SECOND
-from handoffs.protocol.values import clean
+from handoffs.protocol.json_values import clean
+from handoffs.protocol.timestamps import SECOND
 from handoffs.snapshots import snapshot
 from rooms.first_break import describe_break
 

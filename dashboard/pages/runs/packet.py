@@ -9,6 +9,7 @@ from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.template.loader import render_to_string
 from django.utils.text import slugify
 from django.views.decorators.http import require_safe
+from handoffs.details_of import details_of
 
 from dashboard.access import Viewer, project_page, render_page
 from dashboard.links import link
@@ -17,10 +18,9 @@ from dashboard.pages.runs.selection import Selection
 from dashboard.sockets.feeds import live_page, live_url
 from handoffs import clock, wakeups
 from handoffs.models import EventRow
+from handoffs.protocol.json_values import Json, brief, clean
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.terms import is_empty
-from handoffs.protocol.values import Json, brief, clean
-from handoffs.readouts import readouts
 from handoffs.snapshots import Snapshot, snapshot, snapshot_of_packet
 from handoffs.store import log
 from handoffs.store.records import find_record
@@ -112,8 +112,8 @@ def packet_fragments(viewer: Viewer, query: QueryDict) -> str:
 @require_safe
 def download_value(request: HttpRequest, viewer: Viewer, packet_id: str) -> HttpResponse:
     found = _snapshot(viewer, packet_id, request.GET)
-    (readout,) = readouts(found.project_id, [found.packets[packet_id]])
-    fields, key = readout.result if request.GET.get("part") == "result" else readout.fields, request.GET.get("key", "")
+    (detail,) = details_of(found.project_id, [found.packets[packet_id]])
+    fields, key = detail.result if request.GET.get("part") == "result" else detail.fields, request.GET.get("key", "")
     if not fields or key not in fields:
         raise Http404
     return _attachment(fields[key], f"{packet_id}-{key}")
@@ -140,12 +140,12 @@ def original_record(request: HttpRequest, viewer: Viewer, seq: int) -> HttpRespo
 def packet_context(found: Snapshot, scene: Scene, packet_id: str, after: int = 0) -> dict[str, Any]:
     """For runs/packet_body.html. Raw events are listed from the first after that seq."""
     packet, findings = found.packets[packet_id], found.lineage.findings[packet_id]
-    (readout,) = readouts(found.project_id, [packet])
+    (detail,) = details_of(found.project_id, [packet])
     sent = {each.path for each in findings if each.path and each.side == "handoff"}
     returned = {each.path for each in findings if each.path and each.side == "task"}
-    parts = {name: _fields(readout.fields, labels, "packet", sent) for name, labels in _PARTS.items()}
-    parts["other"] = _fields(readout.fields, _unlisted(readout.fields, *_PARTS.values()), "packet", sent)
-    result = readout.result or {}
+    parts = {name: _fields(detail.fields, labels, "packet", sent) for name, labels in _PARTS.items()}
+    parts["other"] = _fields(detail.fields, _unlisted(detail.fields, *_PARTS.values()), "packet", sent)
+    result = detail.result or {}
     parts["result"] = _fields(result, _RESULT | _unlisted(result, _RESULT), "result", returned)
 
     rows = EventRow.objects.filter(project_id=found.project_id, packet_id=packet_id, seq__gt=after)
@@ -156,11 +156,11 @@ def packet_context(found: Snapshot, scene: Scene, packet_id: str, after: int = 0
         "scene": scene,
         "packet": packet,
         "handoff": handoff,
-        "objective": brief(readout.fields.get("objective", ""), 2_000),
+        "objective": brief(detail.fields.get("objective", ""), 2_000),
         "findings": findings[:30],
         "parts": parts,
-        "references": _references(packet, readout.fields),
-        "references_left_out": max(len(readout.fields.get("references", ())) - _MOST_LISTED, 0),
+        "references": _references(packet, detail.fields),
+        "references_left_out": max(len(detail.fields.get("references", ())) - _MOST_LISTED, 0),
         "waited": None if handoff.acknowledged is None else handoff.acknowledged - handoff.sent,
         "worked": None
         if handoff.acknowledged is None or handoff.ended is None

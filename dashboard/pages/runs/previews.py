@@ -8,7 +8,7 @@ from typing import Any
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
-from handoffs.protocol.values import clean
+from handoffs.protocol.json_values import clean
 
 _MOST_LETTERS, _MOST_LINES, _MOST_IN_A_TEXT, _MOST_ITEMS, _DEEPEST = 2_400, 60, 400, 20, 12
 

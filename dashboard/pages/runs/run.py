@@ -16,7 +16,7 @@ from dashboard.pages.runs.selection import FILTERS, STATES, Selection
 from dashboard.pages.runs.table import table
 from dashboard.sockets.feeds import live_page, live_url
 from handoffs import clock, wakeups
-from handoffs.protocol.values import clean
+from handoffs.protocol.json_values import clean
 from handoffs.snapshots import Snapshot, snapshot
 from rooms.conversations import PAGE as CONVERSATION_PAGE
 from rooms.conversations import conversation

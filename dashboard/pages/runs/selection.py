@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from django.http import QueryDict
 
-from handoffs.protocol.values import clean
+from handoffs.protocol.json_values import clean
 from rooms.scene import PROBLEMS, Handoff, Scene, Tone
 from rooms.timeline import Window
 

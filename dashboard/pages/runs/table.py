@@ -8,8 +8,8 @@ from urllib.parse import quote
 from django.utils.safestring import SafeString
 
 from dashboard.pages.runs.selection import Selection
-from handoffs.protocol.moments import SECOND, iso
-from handoffs.protocol.values import brief
+from handoffs.protocol.json_values import brief
+from handoffs.protocol.timestamps import SECOND, iso
 from rooms.scene import PROBLEMS, Handoff, Scene, Tone
 from rooms.templatetags.pictures import anchor
 

@@ -7,8 +7,8 @@ from django import template
 from dashboard.access import Viewer
 from dashboard.postmortems.models import Comment, PostMortem
 from dashboard.postmortems.replay import events_of
-from handoffs.protocol.fold import PERSON
-from handoffs.protocol.values import clean
+from handoffs.protocol.json_values import clean
+from handoffs.protocol.packet_state import PERSON
 from handoffs.snapshots import Snapshot
 
 register = template.Library()

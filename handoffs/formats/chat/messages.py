@@ -5,7 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from handoffs.formats.loose import LONGEST_TEXT, fields, moment, name, objects, text
-from handoffs.protocol.values import Json, brief
+from handoffs.protocol.json_values import Json, brief
 
 USER = "user"
 

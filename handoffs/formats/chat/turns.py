@@ -8,9 +8,9 @@ from msgspec import Struct
 from handoffs.formats.chat.messages import USER, Call, Message, read_message
 from handoffs.formats.loose import event, text, told
 from handoffs.formats.otlp.notebook import Notebook
-from handoffs.formats.records import Inferred, Record, Shelf
-from handoffs.protocol import moments
-from handoffs.protocol.values import Json, brief
+from handoffs.formats.records import Inferred, Record, RecordStore
+from handoffs.protocol import timestamps
+from handoffs.protocol.json_values import Json, brief
 
 FORMAT = "chat"
 UNTIMED = "untimed"
@@ -55,9 +55,11 @@ class _Progress(Struct):
     calls: dict[str, tuple[str, Call]] = {}
 
 
-def infer(conversations: Mapping[str, Conversation], now: int, fresh: list[Record], shelf: Shelf) -> Inferred:
+def infer(
+    conversations: Mapping[str, Conversation], now: int, fresh: list[Record], record_store: RecordStore
+) -> Inferred:
     """A record's key ends with its position in the file, and its group is its conversation's."""
-    notes, inferred = Notebook(shelf), Inferred()
+    notes, inferred = Notebook(record_store), Inferred()
     groups: dict[str, list[Record]] = {}
     for record in fresh:
         groups.setdefault(record.group or "", []).append(record)
@@ -69,7 +71,7 @@ def infer(conversations: Mapping[str, Conversation], now: int, fresh: list[Recor
         reading = _Reading(conversation, progress)
         # A mended line, or the first explicit handoff in a file that grew, changes what the earlier messages mean.
         if _position(records[0]) < progress.position or conversation.explicit > progress.explicit:
-            records = sorted(shelf.grouped(group), key=_position)
+            records = sorted(record_store.grouped(group), key=_position)
             reading.start_again()
         for record in records:
             reading.take(record)
@@ -194,7 +196,7 @@ class _Reading:
         packet = self._packet(progress.packets)
         terms |= {"objective": objective and brief(objective.strip(), 4000), "consumes": used and [used]}
         created = event("packet.created", packet, source, source=source, target=target, ackTimeoutMs=0, **terms)
-        self._tell(f"{packet}/created", created | {"record": record, "timestamp": moments.iso(at)})
+        self._tell(f"{packet}/created", created | {"record": record, "timestamp": timestamps.iso(at)})
         progress.untaken.setdefault(target, []).append(packet)
 
     def _end(self, agent: str, result: str | None) -> None:
@@ -207,5 +209,5 @@ class _Reading:
 
     def _tell(self, basis: str, *events: Json) -> None:
         self.inferred.pop(basis, None)
-        envelope = {"runId": self.conversation.run, "timestamp": moments.iso(self.progress.at)}
+        envelope = {"runId": self.conversation.run, "timestamp": timestamps.iso(self.progress.at)}
         self.inferred[basis] = told(basis, self._record, list(events), **envelope)

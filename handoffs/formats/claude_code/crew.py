@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from handoffs.formats.claude_code.happenings import LEAD
 from handoffs.formats.claude_code.jobs import Agent, Job, Mailbox, Mark, Pointer, Session
 from handoffs.formats.otlp.notebook import Notebook
-from handoffs.protocol.values import fingerprint
+from handoffs.protocol.json_values import fingerprint
 
 Note = TypeVar("Note", bound=Struct)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from handoffs.formats.loose import LONGEST_TEXT, fields, name, objects
-from handoffs.protocol.values import Json, brief, fingerprint
+from handoffs.protocol.json_values import Json, brief, fingerprint
 
 FORMAT = "claude-code"
 LEAD, USER = "lead", "user"

@@ -21,9 +21,9 @@ from handoffs.formats.claude_code.happenings import (
 )
 from handoffs.formats.loose import fields, name, names
 from handoffs.formats.records import Record
-from handoffs.protocol import moments
+from handoffs.protocol import timestamps
+from handoffs.protocol.json_values import Json, brief
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import Json, brief
 
 _LONGEST_REASON = 10_000
 """Claude Code's own limit on what a hook says."""
@@ -40,7 +40,7 @@ def read_hook(hook: Json, run: str, now: int, expires_ms: int) -> Record:
     """A hook has no time of its own, and only those about a tool call have an id."""
     group, kind = group_of(run), name(hook["hook_event_name"])
     call = name(hook.get("tool_use_id")) if kind in ("PreToolUse", "PostToolUse", "PostToolUseFailure") else None
-    body = hook | {"hook_event_name": kind, "timestamp": moments.iso(now)}
+    body = hook | {"hook_event_name": kind, "timestamp": timestamps.iso(now)}
     if kind == "PermissionRequest":
         body["expiresInMs"] = expires_ms
     agent = name(hook.get("agent_id"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from handoffs.formats.loose import event
-from handoffs.protocol.values import Json
+from handoffs.protocol.json_values import Json
 
 
 class Mark(Struct, frozen=True, array_like=True):

@@ -7,8 +7,8 @@ from handoffs.formats.claude_code import happenings
 from handoffs.formats.claude_code.happenings import FORMAT, Called, Happening, Said, Started, group_of, link_of, prose
 from handoffs.formats.loose import fields, name, objects
 from handoffs.formats.records import Record
+from handoffs.protocol.json_values import Json, fingerprint
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.values import Json, fingerprint
 
 _OPEN_SIDECHAINS = 1000
 

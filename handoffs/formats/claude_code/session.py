@@ -10,26 +10,26 @@ from handoffs.formats.claude_code.happenings import FORMAT, LEAD, SEND, SPAWNS, 
 from handoffs.formats.claude_code.jobs import Job, Mark
 from handoffs.formats.loose import event, moment, name, text, told
 from handoffs.formats.otlp.notebook import Notebook
-from handoffs.formats.records import Inferred, Record, Shelf
-from handoffs.protocol import moments
-from handoffs.protocol.values import Json, brief, fingerprint
+from handoffs.formats.records import Inferred, Record, RecordStore
+from handoffs.protocol import timestamps
+from handoffs.protocol.json_values import Json, brief, fingerprint
 
 _AGENT_ID = re.compile(r"^agent_?[iI]d: (\S{1,200})", re.MULTILINE)
 _GISTS = ("command", "file_path", "url", "pattern", "query", "description")
-_SKEW = 5 * moments.SECOND
+_SKEW = 5 * timestamps.SECOND
 _KEPT = 200
 
 
-def infer(runs: Mapping[str, str], now: int, fresh: list[Record], shelf: Shelf) -> Inferred:
+def infer(runs: Mapping[str, str], now: int, fresh: list[Record], record_store: RecordStore) -> Inferred:
     """`runs` has the run of each record's group."""
-    notes, groups = Notebook(shelf), dict.fromkeys(record.group or "" for record in fresh)
+    notes, groups = Notebook(record_store), dict.fromkeys(record.group or "" for record in fresh)
     notes.meet(set(groups))
     sessions = {group: _Session(Crew(notes, group), group, runs[group], now) for group in groups}
     for record in fresh:
         sessions[record.group or ""].take(record)
     inferred: Inferred = {}
     for session in sessions.values():
-        inferred |= session.conclude(shelf)
+        inferred |= session.conclude(record_store)
     notes.save()
     return inferred
 
@@ -57,11 +57,11 @@ class _Session:
                     self._apply(each)
         self._tell(record.key, Mark(self.at, record.key), *self.events)
 
-    def conclude(self, shelf: Shelf) -> Inferred:
+    def conclude(self, record_store: RecordStore) -> Inferred:
         last_at, done = self.state.last_at, set[str]()
         while agent := next((each for each in self.crew.misread if each not in done), None):
             done.add(agent)
-            for record in sorted(shelf.linked(link_of(self.group, agent)), key=_time):
+            for record in sorted(record_store.linked(link_of(self.group, agent)), key=_time):
                 self.take(record, again=True)
         self.state.last_at = last_at
         for job in self.crew.changed.values():
@@ -198,8 +198,8 @@ class _Session:
         if not result.failure:
             # The result says how long the agent ran, and so when it took the work up.
             took = response.get("totalDurationMs")
-            if isinstance(took, int | float) and 0 <= took * moments.MILLISECOND <= self.at - job.sent.at + _SKEW:
-                job.launched = Mark(max(job.sent.at, self.at - int(took * moments.MILLISECOND)), self.record.key)
+            if isinstance(took, int | float) and 0 <= took * timestamps.MILLISECOND <= self.at - job.sent.at + _SKEW:
+                job.launched = Mark(max(job.sent.at, self.at - int(took * timestamps.MILLISECOND)), self.record.key)
             self.crew.sign(job.target, self._mark(job.ended.status, result.text), agent_id)
 
     def _notified(self, notice: h.Notified) -> None:
@@ -256,7 +256,7 @@ class _Session:
     def _tell(self, basis: str, mark: Mark, *events: Json) -> None:
         self._told[basis] = (
             mark.at,
-            told(basis, mark.record, list(events), runId=self.run, timestamp=moments.iso(mark.at)),
+            told(basis, mark.record, list(events), runId=self.run, timestamp=timestamps.iso(mark.at)),
         )
 
 

@@ -7,10 +7,10 @@ imported in any order, so each is a record that is read again when one that it d
 from handoffs.formats.loose import names, told
 from handoffs.formats.mailman import packets, trace
 from handoffs.formats.mailman.packets import FORMAT, LONGEST_CHAIN, first_reply, is_reply, key_of
-from handoffs.formats.records import Inferred, Record, Shelf
+from handoffs.formats.records import Inferred, Record, RecordStore
+from handoffs.protocol.event_schemas import DETAILS
+from handoffs.protocol.json_values import Json
 from handoffs.protocol.refusals import Refused
-from handoffs.protocol.shapes import DETAILS
-from handoffs.protocol.values import Json
 
 __all__ = ["FORMAT", "infer", "packet_id", "read", "recognises"]
 
@@ -44,12 +44,12 @@ def packet_id(record: Record) -> str:
     return str(record.body["parentPacketId" if is_reply(record.body) else "packetId"])
 
 
-def infer(fresh: list[Record], shelf: Shelf) -> Inferred:
-    families = _Families(shelf)
+def infer(fresh: list[Record], record_store: RecordStore) -> Inferred:
+    families = _Families(record_store)
     inferred: Inferred = {}
     concluded: set[str] = set()
     for record in fresh:
-        request = key_of(packet_id(first_reply(record, shelf) or record))
+        request = key_of(packet_id(first_reply(record, record_store) or record))
         if request not in concluded:
             concluded.add(request)
             inferred |= _conclude(request, families)
@@ -62,14 +62,14 @@ def infer(fresh: list[Record], shelf: Shelf) -> Inferred:
 class _Families:
     """The shelf, asking only once what points to a packet."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self.shelf = shelf
+    def __init__(self, record_store: RecordStore) -> None:
+        self.record_store = record_store
         self._members: dict[str, list[Record]] = {}
         self._traced: dict[str, bool] = {}
 
     def of(self, key: str) -> list[Record]:
         if key not in self._members:
-            self._members[key] = list(self.shelf.linked(key))
+            self._members[key] = list(self.record_store.linked(key))
         return self._members[key]
 
     def replies(self, key: str) -> list[Record]:
@@ -99,7 +99,7 @@ def _dependants(record: Record, families: _Families) -> list[Record]:
 
 def _conclude(key: str, families: _Families) -> Inferred:
     """What the trace adds to a request, or says in its place while the request itself is unknown."""
-    request = families.shelf.get(key)
+    request = families.record_store.get(key)
     if not families.is_traced(key):
         return {}
     entries = sorted(filter(trace.is_entry, families.of(key)), key=lambda each: (packets.time_of(each) or 0, each.key))
@@ -116,15 +116,15 @@ def _conclude(key: str, families: _Families) -> Inferred:
 
 
 def _tell(record: Record, families: _Families) -> list[Json]:
-    shelf = families.shelf
-    first = first_reply(record, shelf) or record
-    parent = first_reply(shelf.get(first.link), shelf) if first.link else None
+    record_store = families.record_store
+    first = first_reply(record, record_store) or record
+    parent = first_reply(record_store.get(first.link), record_store) if first.link else None
     if trace.is_entry(record):
         return _told(record.key, record, *trace.noted(record, parent))
     if is_reply(record.body):
         traced = parent is not None and parent.body["type"] == "stream.open" and families.is_traced(parent.key)
         reply = record.body | {"parentPacketId": packet_id(first)}
-        return _told(record.key, record, *packets.reply(reply, parent, shelf, traced))
+        return _told(record.key, record, *packets.reply(reply, parent, record_store, traced))
     return _told(record.key, record, packets.sent(record.body, parent))
 
 

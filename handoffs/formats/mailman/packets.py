@@ -1,9 +1,9 @@
 """What one of Mailman's packets means."""
 
 from handoffs.formats.loose import event, fields, moment, text
-from handoffs.formats.records import Record, Shelf
+from handoffs.formats.records import Record, RecordStore
+from handoffs.protocol.json_values import Json, brief
 from handoffs.protocol.packets import FINAL
-from handoffs.protocol.values import Json, brief
 
 FORMAT = "mailman"
 """Also the name under which the runtime itself speaks. It is not an agent."""
@@ -43,10 +43,10 @@ def is_reply(packet: Json) -> bool:
     return "event" not in packet and packet["type"] in _REPLIES
 
 
-def first_reply(record: Record | None, shelf: Shelf) -> Record | None:
+def first_reply(record: Record | None, record_store: RecordStore) -> Record | None:
     """For a reply to a reply, such as a result that answers its own acceptance, the one that names the request."""
     for _ in range(LONGEST_CHAIN - 1):
-        parent = shelf.get(record.link) if record and record.link and is_reply(record.body) else None
+        parent = record_store.get(record.link) if record and record.link and is_reply(record.body) else None
         if parent is None or not is_reply(parent.body):
             break
         record = parent
@@ -77,7 +77,7 @@ def sent(packet: Json, parent: Record | None) -> Json:
     )
 
 
-def reply(packet: Json, request: Record | None, shelf: Shelf, traced: bool) -> list[Json]:
+def reply(packet: Json, request: Record | None, record_store: RecordStore, traced: bool) -> list[Json]:
     kind, request_id, sender = packet["type"], packet["parentPacketId"], packet["sender"]
     payload, error = fields(packet.get("payload")), fields(packet.get("error"))
     code, problem = text(error.get("code")), text(error.get("message"))
@@ -109,7 +109,11 @@ def reply(packet: Json, request: Record | None, shelf: Shelf, traced: bool) -> l
     }
     verdicts = (_VERDICTS.get(str(payload.get(key)).upper()) for key in ("verdict", "approved"))
     if kind == "review.result" and (verdict := next(filter(None, verdicts), None)):
-        reviewed = request and request.link and _under_review(request.body, first_reply(shelf.get(request.link), shelf))
+        reviewed = (
+            request
+            and request.link
+            and _under_review(request.body, first_reply(record_store.get(request.link), record_store))
+        )
         notes = text(payload.get("notes") or payload.get("reason"))
         judged = reviewed or request_id
         said.append(event("verification.verdict", judged, actor, verifierId=sender, verdict=verdict, notes=notes))

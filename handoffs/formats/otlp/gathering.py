@@ -24,15 +24,15 @@ from handoffs.formats.otlp.notes import (
 from handoffs.formats.otlp.placing import Placing
 from handoffs.formats.otlp.readings import Act, Ending, Kind, Reading, Role, Sighting, outcome
 from handoffs.formats.otlp.spans import Span, string
-from handoffs.formats.records import Shelf
+from handoffs.formats.records import RecordStore
 
 _LONGEST_WALK = 200
 """Spans between an act and its agent. It also ends a walk through parents that form a circle."""
 
 
 class Gathering:
-    def __init__(self, shelf: Shelf, notes: Notes, placing: Placing) -> None:
-        self._shelf, self._notes, self._placing = shelf, notes, placing
+    def __init__(self, record_store: RecordStore, notes: Notes, placing: Placing) -> None:
+        self._shelf, self._notes, self._placing = record_store, notes, placing
         self._readings: dict[str, Reading | None] = {}
 
     def add(self, spans: list[Span]) -> None:

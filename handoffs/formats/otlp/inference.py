@@ -11,14 +11,14 @@ from handoffs.formats.otlp.notes import Deed, Notes, Spell, Trace, trace_key
 from handoffs.formats.otlp.placing import Placing
 from handoffs.formats.otlp.readings import digest
 from handoffs.formats.otlp.spans import Span
-from handoffs.formats.records import Inferred, Record, Shelf
+from handoffs.formats.records import Inferred, Record, RecordStore
 
 
-def infer(fresh: list[Record], shelf: Shelf) -> Inferred:
+def infer(fresh: list[Record], record_store: RecordStore) -> Inferred:
     """The result is the same for any split of the spans into calls, in any order. Each span must come only once."""
-    notes = Notes(shelf)
+    notes = Notes(record_store)
     placing = Placing(notes)
-    Gathering(shelf, notes, placing).add([Span.of(record) for record in fresh])
+    Gathering(record_store, notes, placing).add([Span.of(record) for record in fresh])
     placing.run()
 
     inferred: Inferred = {_basis(key): [] for key in sorted(placing.retracted)}
@@ -47,15 +47,15 @@ def infer(fresh: list[Record], shelf: Shelf) -> Inferred:
     return inferred
 
 
-def runs_of(records: Iterable[Record], shelf: Shelf) -> list[str]:
+def runs_of(records: Iterable[Record], record_store: RecordStore) -> list[str]:
     """The runs that the traces of these stored spans are in now."""
-    traces = runs_by_trace(dict.fromkeys(record.body["traceId"] for record in records), shelf)
+    traces = runs_by_trace(dict.fromkeys(record.body["traceId"] for record in records), record_store)
     return list(dict.fromkeys(run for runs in traces.values() for run in runs))
 
 
-def runs_by_trace(trace_ids: Iterable[str], shelf: Shelf) -> dict[str, list[str]]:
+def runs_by_trace(trace_ids: Iterable[str], record_store: RecordStore) -> dict[str, list[str]]:
     keys = {trace_id: trace_key(trace_id) for trace_id in trace_ids}
-    notes = Notes(shelf)
+    notes = Notes(record_store)
     notes.meet(set(keys))
     notes.fetch(list(keys.values()))
     traces = ((trace_id, notes.get(key, Trace)) for trace_id, key in keys.items())

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from handoffs.formats.records import Shelf
+from handoffs.formats.records import RecordStore
 
 Entry = tuple[int, str]
 """A time, and the key of a note."""
@@ -29,8 +29,8 @@ class _Page(Struct, array_like=True):
 
 
 class Notebook:
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, record_store: RecordStore) -> None:
+        self._shelf = record_store
         self._notes: dict[str, Any] = {}
         self._changed: set[str] = set()
         self._stored: dict[str, bytes] = {}

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 import jsonschema_rs
 from msgspec import Struct
 
+from handoffs.protocol.json_values import brief, clean, depth, dump
 from handoffs.protocol.redaction import REDACTED, is_redacted
-from handoffs.protocol.values import brief, clean, depth, dump
 
 _MAX_EXPLAINING_COST = 100_000
 _DESCENDING = {"properties", "patternProperties", "additionalProperties", "items", "prefixItems", "contains"}

@@ -3,20 +3,20 @@
 import copy
 
 from handoffs.protocol.admission import admit
-from handoffs.protocol.books import Books
 from handoffs.protocol.events import Sender, read_event
 from handoffs.protocol.lineage import Lineage
+from handoffs.protocol.project_state import ProjectState
 from handoffs.protocol.refusals import Limits
 
 SENDER = Sender("test", "test")
 
 
 def take_in(events, contracts=()):
-    books = Books(contracts)
+    project_state = ProjectState(contracts)
     for event in events:
-        admit(books, read_event(copy.deepcopy(event), Limits()), SENDER, now=0)
-    books.settle()
-    return books
+        admit(project_state, read_event(copy.deepcopy(event), Limits()), SENDER, now=0)
+    project_state.settle()
+    return project_state
 
 
 def lineage_of(events):

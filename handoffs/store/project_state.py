@@ -18,22 +18,22 @@ from handoffs.models import (
     Project,
     RunRow,
 )
-from handoffs.placements import placements
-from handoffs.protocol.books import Books, Changes, Policy
 from handoffs.protocol.contracts import Contract, split_ref
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.events import Event
+from handoffs.protocol.json_values import DECODER
 from handoffs.protocol.packets import Packet
+from handoffs.protocol.project_state import Changes, Policy, ProjectState
 from handoffs.protocol.redaction import Redaction
 from handoffs.protocol.runs import Presence, Run
-from handoffs.protocol.values import DECODER
 from handoffs.store import derived, log, sql
+from handoffs.store.placements import placements
 
 # Only the first holder that is not an ancestor is ever named, so a flood of duplicates need not be read.
 _MOST_HOLDERS = 1000
 
 
-class StoredBooks(Books):
+class StoredProjectState(ProjectState):
     """Loads what is asked for once, and saves what changed in a few statements. Needs an open transaction."""
 
     def __init__(self, project_id: int) -> None:

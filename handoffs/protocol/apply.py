@@ -2,44 +2,44 @@
 
 import msgspec
 
-from handoffs.protocol import moments
-from handoffs.protocol.books import Books
+from handoffs.protocol import timestamps
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.deadlines import Finish
 from handoffs.protocol.escalations import DECISIONS, STATE_AFTER, Escalation
+from handoffs.protocol.event_schemas import DETAILS
 from handoffs.protocol.events import Event
-from handoffs.protocol.fold import PERSON
-from handoffs.protocol.packets import Packet, Release, Ruling, Step, Verdict, Violation
+from handoffs.protocol.json_values import brief, checksum, clean
+from handoffs.protocol.packet_state import PERSON
+from handoffs.protocol.packets import GateResult, Packet, Release, Step, Verdict, Violation
+from handoffs.protocol.project_state import ProjectState
 from handoffs.protocol.redaction import is_redacted
 from handoffs.protocol.runs import MARKS, Presence, Run
-from handoffs.protocol.shapes import DETAILS
 from handoffs.protocol.steps import read_step, remember
 from handoffs.protocol.terms import read_terms, ruling_of, verify, versions
-from handoffs.protocol.values import brief, checksum, clean
 
 ON_PACKET = frozenset(
     kind for kind in DETAILS if kind.startswith(("packet.", "gate.", "tool.", "verification.", "escalation.raised"))
 )
 """The events that show a packet to exist."""
 
-RESTORE_GRACE = 30 * moments.SECOND
+RESTORE_GRACE = 30 * timestamps.SECOND
 """No deadline fires this soon after an event was restored, as the answer may be further down the file."""
 
 
-def apply(books: Books, event: Event) -> None:
-    run = books.changed_run(event.run_id)
+def apply(project_state: ProjectState, event: Event) -> None:
+    run = project_state.changed_run(event.run_id)
     count(run, event)
     if event.packet_id and event.type in ON_PACKET:
-        _on_packet(books, run, event, event.packet_id)
+        _on_packet(project_state, run, event, event.packet_id)
     if event.type.startswith("escalation.") and event.type in DETAILS:
-        _on_escalation(books, run, event)
+        _on_escalation(project_state, run, event)
     elif event.type in ("agent.joined", "message.posted") and event.actor:
-        note_presence(books, event, event.actor)
+        note_presence(project_state, event, event.actor)
     elif event.type in MARKS:
         finish = run.finish
         mark(run, event)
         if run.finish != finish:
-            reopen_or_close(books, run)
+            reopen_or_close(project_state, run)
 
 
 def mark(run: Run, event: Event) -> None:
@@ -63,31 +63,31 @@ def count(run: Run, event: Event) -> None:
             run.last_at = at
 
 
-def reopen_or_close(books: Books, run: Run) -> None:
-    for packet in books.unfinished(run.id):
-        books.changing(packet)
+def reopen_or_close(project_state: ProjectState, run: Run) -> None:
+    for packet in project_state.unfinished(run.id):
+        project_state.changing(packet)
         if packet.has_claims:
-            books.state(packet)
+            project_state.state(packet)
 
 
-def contracts_of(books: Books, ruling: Ruling) -> list[Contract]:
-    return [contract for ref in ruling.contracts if (contract := books.contract(ref))]
+def contracts_of(project_state: ProjectState, ruling: GateResult) -> list[Contract]:
+    return [contract for ref in ruling.contracts if (contract := project_state.contract(ref))]
 
 
-def payload_of(books: Books, packet: Packet) -> object:
+def payload_of(project_state: ProjectState, packet: Packet) -> object:
     """The payload as it stands, which is a person's edit if there was one."""
     if packet.release and packet.release.edited:
-        return books.event(packet.release.seq).details.get("proposal")
-    return books.event(packet.terms.seq).details.get("payload") if packet.terms else None
+        return project_state.event(packet.release.seq).details.get("proposal")
+    return project_state.event(packet.terms.seq).details.get("payload") if packet.terms else None
 
 
-def _on_packet(books: Books, run: Run, event: Event, packet_id: str) -> None:
-    packet = books.packet(packet_id)
+def _on_packet(project_state: ProjectState, run: Run, event: Event, packet_id: str) -> None:
+    packet = project_state.packet(packet_id)
     known = packet is not None
     if packet is None:
         packet = Packet(packet_id, run.id, event.at, event.seq, filed=True)
         run.packets += 1
-    books.changing(packet)
+    project_state.changing(packet)
     if "delegableTools" in event.details or "claims" in event.details:
         run.entangled = True
     if "discarded" in event.details:
@@ -95,20 +95,20 @@ def _on_packet(books: Books, run: Run, event: Event, packet_id: str) -> None:
     if event.named_run:
         packet.filed = False
     if "restoredAt" in event.stamps:
-        packet.not_before = moments.parse(event.stamps["restoredAt"]) + RESTORE_GRACE
+        packet.not_before = timestamps.parse(event.stamps["restoredAt"]) + RESTORE_GRACE
     if event.type != "packet.created":
-        absorb(books, packet, event)
+        absorb(project_state, packet, event)
     else:
-        _create(books, run, packet, event, known)
+        _create(project_state, run, packet, event, known)
     for escalation_id in run.stranded.pop(packet_id, ()) if run.stranded else ():
-        _spread(books, escalation_id)
+        _spread(project_state, escalation_id)
     if packet.has_claims:
-        books.state(packet)
+        project_state.state(packet)
 
 
-def _create(books: Books, run: Run, packet: Packet, event: Event, has_history: bool) -> None:
+def _create(project_state: ProjectState, run: Run, packet: Packet, event: Event, has_history: bool) -> None:
     ruling = ruling_of(event)
-    terms = packet.terms = read_terms(event, ruling, contracts_of(books, ruling))
+    terms = packet.terms = read_terms(event, ruling, contracts_of(project_state, ruling))
     packet.filed = False
     run.mends |= terms.retry_of is not None
     if run.first_created_at is None or terms.at < run.first_created_at:
@@ -118,14 +118,14 @@ def _create(books: Books, run: Run, packet: Packet, event: Event, has_history: b
     if has_history:
         # What came before its creation can only now be checked against its terms.
         packet.steps, packet.tool_calls = [], 0
-        for earlier in books.events_of(packet.id):
+        for earlier in project_state.events_of(packet.id):
             if earlier.seq < event.seq:
-                absorb(books, packet, earlier)
+                absorb(project_state, packet, earlier)
         for escalation_id in list(packet.waits):
-            _spread(books, escalation_id)
+            _spread(project_state, escalation_id)
 
 
-def absorb(books: Books, packet: Packet, event: Event) -> None:
+def absorb(project_state: ProjectState, packet: Packet, event: Event) -> None:
     details = event.details
     if event.at < packet.first_at:
         packet.first_at = event.at
@@ -136,7 +136,7 @@ def absorb(books: Books, packet: Packet, event: Event) -> None:
             packet.lost_to = packet.lost_to or msgspec.convert(lost["violations"], list[Violation])
             packet.lost_key_to = packet.lost_key_to or lost["duplicateOf"]
         if packet.terms:
-            _check(books, packet, step, event)
+            _check(project_state, packet, step, event)
         remember(packet, step)
         if step.kind == "tool":
             packet.tool_calls += 1
@@ -154,13 +154,13 @@ def absorb(books: Books, packet: Packet, event: Event) -> None:
         packet.overdue.append(details["deadline"])
 
 
-def _check(books: Books, packet: Packet, step: Step, event: Event) -> None:
+def _check(project_state: ProjectState, packet: Packet, step: Step, event: Event) -> None:
     """Hold a step against the packet's terms while its event is at hand."""
     terms, details = packet.terms, event.details
     assert terms is not None
     if step.kind == "ack" and not step.in_hold:
         if "checksum" in details:
-            payload = payload_of(books, packet)
+            payload = payload_of(project_state, packet)
             # The receiver may have been handed the original of a redacted payload, which we cannot check against.
             if details["checksum"].lower() != checksum(payload) and not is_redacted(payload):
                 step.wrong_checksum = brief(details["checksum"], 20)
@@ -170,16 +170,18 @@ def _check(books: Books, packet: Packet, step: Step, event: Event) -> None:
         )
     elif step.ending and step.value == "completed" and terms.verified:
         result = details if step.has_result else {}
-        step.ending.check = verify(books.event(terms.seq).details, contracts_of(books, terms.ruling), result)
+        step.ending.check = verify(
+            project_state.event(terms.seq).details, contracts_of(project_state, terms.ruling), result
+        )
     elif step.kind == "assign" and event.seq > terms.seq:
         earlier_targets = {each.value for each in packet.steps if each.kind == "assign"}
         if step.value not in (None, terms.target, *earlier_targets):
             packet.ack_clock = event.received
 
 
-def note_presence(books: Books, event: Event, agent: str) -> None:
-    presence = books.presence(event.run_id, agent) or Presence(event.run_id, agent, event.at)
-    books.presences[event.run_id, agent] = books.changes.presences[event.run_id, agent] = presence
+def note_presence(project_state: ProjectState, event: Event, agent: str) -> None:
+    presence = project_state.presence(event.run_id, agent) or Presence(event.run_id, agent, event.at)
+    project_state.presences[event.run_id, agent] = project_state.changes.presences[event.run_id, agent] = presence
     presence.first_at = min(presence.first_at, event.at)
     details = event.details
     if event.type == "message.posted" and (presence.said_at is None or event.at >= presence.said_at):
@@ -193,39 +195,39 @@ def note_presence(books: Books, event: Event, agent: str) -> None:
         presence.role = brief(details.get("role", ""), 160) or presence.role
 
 
-def _on_escalation(books: Books, run: Run, event: Event) -> None:
+def _on_escalation(project_state: ProjectState, run: Run, event: Event) -> None:
     escalation_id = event.details["escalationId"]
-    escalation = books.escalation(escalation_id) or Escalation(escalation_id, run.id, "open")
+    escalation = project_state.escalation(escalation_id) or Escalation(escalation_id, run.id, "open")
     was_waiting = escalation.state == "open" and escalation.raised_seq is not None
     if event.type == "escalation.collected":
         escalation.collected = True
     elif event.type == "escalation.raised":
-        _raise(books, escalation, event)
+        _raise(project_state, escalation, event)
     elif escalation.state == "open":
-        _settle(books, escalation, event)
+        _settle(project_state, escalation, event)
     elif event.type == "escalation.withdrawn" and escalation.withdrawn_at is not None:
         escalation.withdrawn_at = min(escalation.withdrawn_at, event.at)
-    books.escalations[escalation_id] = books.changes.escalations[escalation_id] = escalation
+    project_state.escalations[escalation_id] = project_state.changes.escalations[escalation_id] = escalation
     is_waiting = escalation.state == "open" and escalation.raised_seq is not None
-    books.changed_run(escalation.run_id).waiting += is_waiting - was_waiting
+    project_state.changed_run(escalation.run_id).waiting += is_waiting - was_waiting
     if event.type != "escalation.collected":
-        _spread(books, escalation_id)
+        _spread(project_state, escalation_id)
 
 
-def _raise(books: Books, escalation: Escalation, event: Event) -> None:
+def _raise(project_state: ProjectState, escalation: Escalation, event: Event) -> None:
     details = event.details
-    packet = books.packet(event.packet_id) if event.packet_id else None
+    packet = project_state.packet(event.packet_id) if event.packet_id else None
     escalation.run_id, escalation.packet_id, escalation.raised_seq = event.run_id, event.packet_id, event.seq
     escalation.raised_at, escalation.opened = event.at, event.received
-    escalation.asker = event.actor or (books.state(packet).target if packet else None)
+    escalation.asker = event.actor or (project_state.state(packet).target if packet else None)
     escalation.question = brief(details.get("question", ""), 500)
     escalation.allow = [each for each in DECISIONS if each in details.get("allow", DECISIONS)]
     if "expiresInMs" in details:
-        escalation.expires = event.received + int(details["expiresInMs"] * moments.MILLISECOND)
+        escalation.expires = event.received + int(details["expiresInMs"] * timestamps.MILLISECOND)
     if "restoredAt" in event.stamps:
-        escalation.not_before = moments.parse(event.stamps["restoredAt"]) + RESTORE_GRACE
+        escalation.not_before = timestamps.parse(event.stamps["restoredAt"]) + RESTORE_GRACE
     if packet:
-        books.changing(packet)
+        project_state.changing(packet)
         at_gate = packet.terms.ruling.escalation_id if packet.terms else None
         if packet.terms and at_gate == escalation.id:
             escalation.at_gate, escalation.raised_at = True, packet.terms.at
@@ -234,10 +236,10 @@ def _raise(books: Books, escalation: Escalation, event: Event) -> None:
         if latest is None or event.at >= latest.raised_at or at_gate in (escalation.id, packet.escalation_id):
             packet.escalation_id = escalation.id
     elif event.actor:
-        note_presence(books, event, event.actor)
+        note_presence(project_state, event, event.actor)
 
 
-def _settle(books: Books, escalation: Escalation, event: Event) -> None:
+def _settle(project_state: ProjectState, escalation: Escalation, event: Event) -> None:
     escalation.settled, escalation.settled_seq = event.received, event.seq
     if event.type == "escalation.decided":
         escalation.decision, escalation.decided_by = event.details["decision"], event.sent_by
@@ -245,64 +247,64 @@ def _settle(books: Books, escalation: Escalation, event: Event) -> None:
     else:
         escalation.state = event.type.removeprefix("escalation.")
         escalation.withdrawn_at = event.at if event.origin == "sender" else None
-    if escalation.at_gate and escalation.packet_id and (packet := books.packet(escalation.packet_id)):
-        release(books, packet, escalation)
+    if escalation.at_gate and escalation.packet_id and (packet := project_state.packet(escalation.packet_id)):
+        release(project_state, packet, escalation)
 
 
-def release(books: Books, packet: Packet, escalation: Escalation) -> None:
+def release(project_state: ProjectState, packet: Packet, escalation: Escalation) -> None:
     """End a hold. A withdrawal releases nothing: the packet stays shut however its steps are later ordered."""
     if escalation.state not in ("open", "withdrawn") and escalation.settled_seq and escalation.settled:
-        books.changing(packet)
+        project_state.changing(packet)
         by, edited = escalation.decided_by or "", escalation.decision == "edit"
         packet.release = Release(
             escalation.state, escalation.settled_seq, escalation.settled, by, escalation.note, edited
         )
 
 
-def _spread(books: Books, escalation_id: str) -> None:
+def _spread(project_state: ProjectState, escalation_id: str) -> None:
     """Tell an escalation's packet and that packet's ancestors whether a person is being waited for."""
-    escalation = books.escalation(escalation_id)
+    escalation = project_state.escalation(escalation_id)
     if escalation is None or escalation.packet_id is None:
         return
     top = None
-    for top in books.lineage(books.packet(escalation.packet_id)):
-        books.changing(top)
+    for top in project_state.lineage(project_state.packet(escalation.packet_id)):
+        project_state.changing(top)
         top.waits[escalation_id] = escalation.wait()
         if top.has_claims:
-            books.state(top)
-    if top and top.parent_id and books.packet(top.parent_id) is None:
-        waiting = books.changed_run(top.run_id).stranded.setdefault(top.parent_id, [])
+            project_state.state(top)
+    if top and top.parent_id and project_state.packet(top.parent_id) is None:
+        waiting = project_state.changed_run(top.run_id).stranded.setdefault(top.parent_id, [])
         if escalation_id not in waiting:
             waiting.append(escalation_id)
 
 
-def move(books: Books, packet: Packet, run_id: str) -> None:
+def move(project_state: ProjectState, packet: Packet, run_id: str) -> None:
     """Take a packet that was filed under its task, and all its events, to the run that it turned out to be in."""
-    old, new = books.changed_run(packet.run_id), books.changed_run(run_id)
-    state = books.state(packet)
-    for event in books.events_of(packet.id):
+    old, new = project_state.changed_run(packet.run_id), project_state.changed_run(run_id)
+    state = project_state.state(packet)
+    for event in project_state.events_of(packet.id):
         old.events -= 1
         old.messages -= event.type == "message.posted"
         count(new, event)
-    books.refile(packet.id, run_id)
+    project_state.refile(packet.id, run_id)
     new.entangled |= old.entangled
     new.mends |= old.mends
     for run, sign in ((old, -1), (new, +1)):
         run.packets += sign
         run.tally(state, sign)
     packet.run_id = run_id
-    books.changing(packet)
-    for escalation in filter(None, map(books.escalation, packet.waits)):
+    project_state.changing(packet)
+    for escalation in filter(None, map(project_state.escalation, packet.waits)):
         if escalation.packet_id == packet.id:
-            escalation.run_id, books.changes.escalations[escalation.id] = run_id, escalation
+            escalation.run_id, project_state.changes.escalations[escalation.id] = run_id, escalation
             old.waiting -= escalation.state == "open"
             new.waiting += escalation.state == "open"
 
 
-def replay(books: Books, events: list[Event]) -> None:
+def replay(project_state: ProjectState, events: list[Event]) -> None:
     """Apply events that are already in the log, in its order."""
     for event in events:
-        books.last_seq = event.seq
-        books.append(event)
-        apply(books, event)
-    books.settle()
+        project_state.last_seq = event.seq
+        project_state.append(event)
+        apply(project_state, event)
+    project_state.settle()

@@ -12,7 +12,7 @@ from handoffs.protocol.contracts import Contract, split_ref
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.events import Event
 from handoffs.protocol.findings import find
-from handoffs.protocol.fold import Fold
+from handoffs.protocol.packet_state import PacketEvaluation
 from handoffs.protocol.packets import Packet, State
 from handoffs.protocol.redaction import Redaction
 from handoffs.protocol.runs import MARKS, Presence, Run
@@ -58,7 +58,7 @@ class Changes:
     dropped_packets: set[str] = field(default_factory=set)
 
 
-class Books:
+class ProjectState:
     def __init__(self, contracts: Iterable[Contract] = (), policy: Policy | None = None, last_seq: int = 0) -> None:
         self.policy = policy or Policy()
         self.redaction = Redaction()
@@ -154,15 +154,15 @@ class Books:
     def state(self, packet: Packet) -> State:
         if self._unsettled.pop(packet.id, None):
             run = self.changed_run(packet.run_id)
-            fold = Fold(packet, deadlines.is_closed(packet, run.finish))
-            if run.finish and fold.state.closed:
-                fold.state.revived = (fold.state.acknowledged_at or run.finish.at) > run.finish.at
-            fold.state.findings = find(fold)
-            if running := deadlines.running_deadline(packet, fold.state):
-                fold.state.due = running[1]
+            evaluation = PacketEvaluation(packet, deadlines.is_closed(packet, run.finish))
+            if run.finish and evaluation.state.closed:
+                evaluation.state.revived = (evaluation.state.acknowledged_at or run.finish.at) > run.finish.at
+            evaluation.state.findings = find(evaluation)
+            if running := deadlines.running_deadline(packet, evaluation.state):
+                evaluation.state.due = running[1]
             run.tally(packet.state, -1)
-            run.tally(fold.state, +1)
-            packet.state = fold.state
+            run.tally(evaluation.state, +1)
+            packet.state = evaluation.state
             if packet.has_claims or packet.id in self._held:
                 self._reclaim(packet)
         return packet.state

@@ -11,7 +11,7 @@ PERSON = "person"
 """The key of a person's verdict, which overrides all others."""
 
 
-class Fold:
+class PacketEvaluation:
     """The state of a packet, with what the rules for findings need to know of how it got there."""
 
     def __init__(self, packet: Packet, closed: bool) -> None:

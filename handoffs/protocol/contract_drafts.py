@@ -9,10 +9,10 @@ from genson import SchemaBuilder
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.findings import tools_outside
 from handoffs.protocol.gate import action_for, breaches
-from handoffs.protocol.moments import MILLISECOND, spell
+from handoffs.protocol.json_values import Json
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.terms import is_empty, verify
-from handoffs.protocol.values import Json
+from handoffs.protocol.timestamps import MILLISECOND, spell
 
 _REQUIRABLE = ("rationale", "constraints", "idempotencyKey", "checksum", "references", "acceptanceCriteria", "budget")
 
@@ -20,7 +20,7 @@ Effect = Literal["rejected", "held", "flagged"]
 
 
 @dataclass(frozen=True)
-class Past:
+class PastPacket:
     packet: Packet
     sent: Json
     """The details of its `packet.created`."""
@@ -28,7 +28,7 @@ class Past:
 
 
 @dataclass(frozen=True)
-class Catch:
+class TrialResult:
     packet: Packet
     effect: Effect
     reasons: list[str]
@@ -44,7 +44,7 @@ class Draft:
         self._tools: set[str] = set()
         self._evidence: set[bool] = set()
 
-    def learn(self, past: Past) -> None:
+    def learn(self, past: PastPacket) -> None:
         self.examples += 1
         self._always = [field for field in self._always if not is_empty(past.sent.get(field))]
         self._tools.update(past.packet.tools_used, past.sent.get("tools", ()), past.sent.get("delegableTools", ()))
@@ -79,17 +79,17 @@ def _widened(schema: Any) -> Any:
     return wider
 
 
-def try_on(contract: Contract, past: Past) -> Catch | None:
+def try_contract(contract: Contract, past: PastPacket) -> TrialResult | None:
     violations = [each.message for each in breaches(contract, past.sent)]
     action, later = action_for([contract], bool(violations)), list(_after_the_gate(contract, past))
     if action == "allow":
-        return Catch(past.packet, "flagged", violations + later) if violations or later else None
-    return Catch(
+        return TrialResult(past.packet, "flagged", violations + later) if violations or later else None
+    return TrialResult(
         past.packet, "rejected" if action == "deny" else "held", violations + later or ["Approval is required."]
     )
 
 
-def _after_the_gate(contract: Contract, past: Past) -> Iterator[str]:
+def _after_the_gate(contract: Contract, past: PastPacket) -> Iterator[str]:
     packet, body, state = past.packet, contract.body, past.packet.state
     if state.status == "completed" and (verdict := verify({}, [contract], past.result or {})).verdict != "PASS":
         yield f"{verdict.notes}."
