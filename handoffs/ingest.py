@@ -11,8 +11,8 @@ from msgspec import structs
 
 from handoffs import clock
 from handoffs.formats.ahp import WholePacket, admit_whole
-from handoffs.formats.items import ADAPTERS, Item, read_item
 from handoffs.formats.records import Record
+from handoffs.formats.registry import ADAPTERS, Item, read_item
 from handoffs.inference import take_records
 from handoffs.protocol.admission import admit
 from handoffs.protocol.events import Event, Sender

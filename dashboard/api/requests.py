@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from dashboard.api.errors import reply
-from handoffs.formats import bodies
+from handoffs.formats import request_bodies
 from handoffs.ingest import limits
 from handoffs.protocol.fields import explain, read_name
 from handoffs.protocol.json_values import Json, dump
@@ -59,11 +59,11 @@ def page(paging: Paging, rows: Iterable[T], view: Callable[[T], Json], cursor: C
 
 
 def body_bytes(request: HttpRequest) -> bytes:
-    return bodies.read_bytes(cast(IO[bytes], request), request.headers.get("Content-Encoding", ""), limits())
+    return request_bodies.read_bytes(cast(IO[bytes], request), request.headers.get("Content-Encoding", ""), limits())
 
 
 def body_json(request: HttpRequest) -> Any:
-    return bodies.parse(body_bytes(request), limits())
+    return request_bodies.parse(body_bytes(request), limits())
 
 
 def body_as(request: HttpRequest, model: type[Body]) -> Body:

@@ -11,8 +11,8 @@ from dashboard.api.auth import BearerToken, caller
 from dashboard.api.errors import reply, respond_to
 from dashboard.api.requests import body_bytes, documented_body
 from handoffs import ingest
-from handoffs.formats import bodies, otlp
-from handoffs.formats.items import Item
+from handoffs.formats import otlp, request_bodies
+from handoffs.formats.registry import Item
 from handoffs.models import Role
 from handoffs.protocol.events import check_limits
 from handoffs.protocol.json_values import DECODER, clean
@@ -78,7 +78,7 @@ def _store(request: HttpRequest) -> list[str]:
     body = body_bytes(request)
     try:
         is_json = request.content_type == _JSON and body
-        decoded = otlp.from_json(bodies.parse(body, limits)) if is_json else otlp.from_protobuf(body)
+        decoded = otlp.from_json(request_bodies.parse(body, limits)) if is_json else otlp.from_protobuf(body)
     except otlp.Undecodable as error:
         raise Refused("invalid_body", str(error)) from None
     if len(decoded.records) + len(decoded.rejected) > limits.request_items:

@@ -13,8 +13,8 @@ from dashboard.api.auth import bearer
 from dashboard.sockets.socket import ACCESS_ENDED, RECHECK_SECONDS, Socket
 from dashboard.threads import blocking
 from handoffs import escalations, ingest, wakeups
-from handoffs.formats import bodies
-from handoffs.formats.items import Item
+from handoffs.formats import request_bodies
+from handoffs.formats.registry import Item
 from handoffs.models import Role, Token
 from handoffs.protocol.fields import read_name
 from handoffs.protocol.json_values import Json, dump
@@ -161,14 +161,14 @@ class AgentSocket(Socket):
 def _read(data: bytes) -> _Frame:
     frame, limits = _Frame(), ingest.limits()
     try:
-        document = bodies.parse_batch(data, limits)
+        document = request_bodies.parse_batch(data, limits)
         if isinstance(document, dict) and "event" not in document and document.keys() & {"events", "watch"}:
             frame.id = document.get("id")
             if "watch" in document:
                 frame.watch = _read_ids(document["watch"])
             if "events" not in document:
                 return frame
-        frame.items = ingest.read_items(bodies.unwrap(document, limits))
+        frame.items = ingest.read_items(request_bodies.unwrap(document, limits))
     except Refused as refusal:
         # Not the exception itself, whose traceback would keep all that was parsed.
         frame.refusal = Refused(refusal.code, refusal.message)

@@ -1,6 +1,6 @@
 """Orca's packets. Each is a snapshot of one piece of work, and the furthest along of those with one id counts."""
 
-from handoffs.formats.loose import event, fields, moment, name, names, objects, text, told
+from handoffs.formats.lenient_json import event, fields, moment, name, names, objects, text, told
 from handoffs.formats.records import Inferred, Record, RecordStore
 from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import Json, brief, fingerprint

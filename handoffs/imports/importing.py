@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec import structs
 
 from handoffs import clock, exports, ingest
-from handoffs.formats import files, recordings
-from handoffs.formats.documents import Entry
-from handoffs.formats.items import Item
+from handoffs.formats.files import detect, readers
+from handoffs.formats.files.json_stream import Entry
 from handoffs.formats.records import Record
+from handoffs.formats.registry import Item
 from handoffs.imports import runs
 from handoffs.inference import take_records
 from handoffs.ingest import Receipt
@@ -82,8 +82,8 @@ def import_file(
     `name` is the file's name as its user knows it, `run_id` is the run of whatever names none, and `progress` is told
     the share that is stored, from 0 to 1. Only an admin's import of an export is trusted with Transom's own events.
     """
-    with files.opened(path, ingest.limits()) as source:
-        recording = recordings.recognise(source, name, run_id, partial(_stored, project_id))
+    with detect.opened(path, ingest.limits()) as source:
+        recording = readers.recognise(source, name, run_id, partial(_stored, project_id))
         work = _Import(project_id, recording, sender, restores=is_admin and recording.kind == "export")
         imported = Imported(recording.kind)
         for batch in _batches(work.items()):
@@ -97,7 +97,7 @@ def import_file(
 
 
 class _Import:
-    def __init__(self, project_id: int, recording: recordings.Recording, sender: Sender, restores: bool) -> None:
+    def __init__(self, project_id: int, recording: readers.Recording, sender: Sender, restores: bool) -> None:
         self.project_id, self.recording, self.sender, self.restores = project_id, recording, sender, restores
         self.touched: dict[str, None] = {}
         self._run: str | None = recording.given_run

@@ -5,10 +5,10 @@ from functools import partial
 
 from handoffs import clock, ingest
 from handoffs.formats import mailman, orca, otlp
-from handoffs.formats.items import Item
-from handoffs.formats.loose import event
-from handoffs.formats.recordings import Recording
+from handoffs.formats.files.readers import Recording
+from handoffs.formats.lenient_json import event
 from handoffs.formats.records import Inferred, Record
+from handoffs.formats.registry import Item
 from handoffs.inference import revise
 from handoffs.protocol import timestamps
 from handoffs.protocol.events import Event, Sender

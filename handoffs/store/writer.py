@@ -17,8 +17,8 @@ from django.db import InterfaceError, InternalError, OperationalError, connectio
 from django.dispatch import Signal
 
 from handoffs import wakeups
-from handoffs.formats.items import Item
 from handoffs.formats.records import Record
+from handoffs.formats.registry import Item
 from handoffs.protocol.events import Event
 from handoffs.protocol.json_values import dump
 from handoffs.protocol.refusals import MIB, Refused

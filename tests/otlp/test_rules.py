@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from handoffs.formats.otlp.notebook import Notebook
+from handoffs.formats.adapter_state import AdapterState
 from tests.otlp.memory import Memory, Trace, in_batches
 
 ROOT = "f" * 16
@@ -145,11 +145,11 @@ def test_a_request_costs_no_more_late_in_a_long_run(shape, reverse):
 def test_a_lane_stays_sorted_across_pages_and_requests():
     chance, record_store, kept = random.Random(1), Memory(), set()
     for adding in [True] * 6 + [False] * 6:
-        notebook = Notebook(record_store)
+        notebook = AdapterState(record_store)
         for entry in {(chance.randrange(10**6), "k") for _ in range(150)} - kept if adding else sorted(kept)[-149:]:
             (notebook.file if adding else notebook.unfile)("run/lane", entry)
             kept ^= {entry}
         notebook.save()
-        middle, notebook = (chance.randrange(10**6), ""), Notebook(record_store)
+        middle, notebook = (chance.randrange(10**6), ""), AdapterState(record_store)
         assert list(notebook.after("run/lane", middle)) == sorted(each for each in kept if each > middle)
         assert list(notebook.before("run/lane", middle)) == sorted(each for each in kept if each < middle)[::-1]

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from handoffs.formats.loose import LONGEST_TEXT, fields, moment, name, objects, text
+from handoffs.formats.lenient_json import LONGEST_TEXT, fields, moment, name, objects, text
 from handoffs.protocol.json_values import Json, brief
 
 USER = "user"

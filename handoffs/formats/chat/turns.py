@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
+from handoffs.formats.adapter_state import AdapterState
 from handoffs.formats.chat.messages import USER, Call, Message, read_message
-from handoffs.formats.loose import event, text, told
-from handoffs.formats.otlp.notebook import Notebook
+from handoffs.formats.lenient_json import event, text, told
 from handoffs.formats.records import Inferred, Record, RecordStore
 from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import Json, brief
@@ -59,7 +59,7 @@ def infer(
     conversations: Mapping[str, Conversation], now: int, fresh: list[Record], record_store: RecordStore
 ) -> Inferred:
     """A record's key ends with its position in the file, and its group is its conversation's."""
-    notes, inferred = Notebook(record_store), Inferred()
+    notes, inferred = AdapterState(record_store), Inferred()
     groups: dict[str, list[Record]] = {}
     for record in fresh:
         groups.setdefault(record.group or "", []).append(record)

@@ -4,9 +4,9 @@
 group is its run's, and its link names the subagent that it comes from.
 """
 
-from handoffs.formats.claude_code.happenings import FORMAT
+from handoffs.formats.claude_code.entries import FORMAT
 from handoffs.formats.claude_code.hooks import answer, escalation_id, read_hook, run_of_hook
-from handoffs.formats.claude_code.lines import Transcript, recognises
 from handoffs.formats.claude_code.session import infer
+from handoffs.formats.claude_code.transcript import Transcript, recognises
 
 __all__ = ["FORMAT", "Transcript", "answer", "escalation_id", "infer", "read_hook", "recognises", "run_of_hook"]

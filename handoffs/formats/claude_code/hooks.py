@@ -4,14 +4,14 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from handoffs.formats.claude_code import happenings
-from handoffs.formats.claude_code.happenings import (
+from handoffs.formats.claude_code import entries
+from handoffs.formats.claude_code.entries import (
     FORMAT,
     SEND,
     SPAWNS,
     Asked,
     Called,
-    Happening,
+    Entry,
     Interrupted,
     Said,
     Started,
@@ -19,7 +19,7 @@ from handoffs.formats.claude_code.happenings import (
     link_of,
     prose,
 )
-from handoffs.formats.loose import fields, name, names
+from handoffs.formats.lenient_json import fields, name, names
 from handoffs.formats.records import Record
 from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import Json, brief
@@ -56,11 +56,11 @@ def escalation_id(record: Record) -> str:
     return f"permission-{record.key.rpartition(':')[2]}"
 
 
-def happened(hook: Json) -> Iterator[Happening]:
+def happened(hook: Json) -> Iterator[Entry]:
     kind, tool, asked = hook["hook_event_name"], name(hook.get("tool_name")), hook.get("tool_input")
     call = name(hook.get("tool_use_id"))
     if kind == "UserPromptSubmit":
-        yield from happenings.addressed(prose(hook.get("prompt")))
+        yield from entries.addressed(prose(hook.get("prompt")))
         yield Started()
     elif kind == "PreToolUse" and call and tool:
         yield Called(call, tool, fields(asked))
@@ -70,7 +70,7 @@ def happened(hook: Json) -> Iterator[Happening]:
             yield Called(call, tool or "", fields(asked))
         response, failed = hook.get("tool_response"), kind == "PostToolUseFailure"
         said = hook.get("error") if failed else response
-        yield happenings.returned(call, tool, response, said, failed, hook.get("is_interrupt") is True)
+        yield entries.returned(call, tool, response, said, failed, hook.get("is_interrupt") is True)
     elif kind == "PermissionRequest":
         yield Asked(tool or "a tool", asked, hook["expiresInMs"])
     elif kind in ("Stop", "SubagentStop", "StopFailure"):
@@ -79,7 +79,7 @@ def happened(hook: Json) -> Iterator[Happening]:
     elif kind == "SubagentStart":
         yield Started()
     elif kind == "TeammateIdle" and (teammate := name(hook.get("teammate_name"))):
-        yield happenings.Heard(teammate)
+        yield entries.Heard(teammate)
     elif kind == "SessionEnd":
         yield Interrupted(session_ended=True)
 

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping
 
-from handoffs.formats.claude_code import happenings as h
-from handoffs.formats.claude_code import hooks, lines
-from handoffs.formats.claude_code.crew import Crew
-from handoffs.formats.claude_code.happenings import FORMAT, LEAD, SEND, SPAWNS, USER, link_of
-from handoffs.formats.claude_code.jobs import Job, Mark
-from handoffs.formats.loose import event, moment, name, text, told
-from handoffs.formats.otlp.notebook import Notebook
+from handoffs.formats.adapter_state import AdapterState
+from handoffs.formats.claude_code import entries as h
+from handoffs.formats.claude_code import hooks, transcript
+from handoffs.formats.claude_code.agents import Agents
+from handoffs.formats.claude_code.entries import FORMAT, LEAD, SEND, SPAWNS, USER, link_of
+from handoffs.formats.claude_code.state import Job, Mark
+from handoffs.formats.lenient_json import event, moment, name, text, told
 from handoffs.formats.records import Inferred, Record, RecordStore
 from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import Json, brief, fingerprint
@@ -22,9 +22,9 @@ _KEPT = 200
 
 def infer(runs: Mapping[str, str], now: int, fresh: list[Record], record_store: RecordStore) -> Inferred:
     """`runs` has the run of each record's group."""
-    notes, groups = Notebook(record_store), dict.fromkeys(record.group or "" for record in fresh)
+    notes, groups = AdapterState(record_store), dict.fromkeys(record.group or "" for record in fresh)
     notes.meet(set(groups))
-    sessions = {group: _Session(Crew(notes, group), group, runs[group], now) for group in groups}
+    sessions = {group: _Session(Agents(notes, group), group, runs[group], now) for group in groups}
     for record in fresh:
         sessions[record.group or ""].take(record)
     inferred: Inferred = {}
@@ -35,7 +35,7 @@ def infer(runs: Mapping[str, str], now: int, fresh: list[Record], record_store: 
 
 
 class _Session:
-    def __init__(self, crew: Crew, group: str, run: str, now: int) -> None:
+    def __init__(self, crew: Agents, group: str, run: str, now: int) -> None:
         self.crew, self.state, self.group, self.run, self.now = crew, crew.session, group, run, now
         self._told: dict[str, tuple[int, list[Json]]] = {}
 
@@ -48,9 +48,9 @@ class _Session:
         elif not self.live and state.hooked and state.hooked[0] - _SKEW <= self.at <= state.hooked[1] + _SKEW:
             # Its hooks have told of this part of the session already.
             return
-        if title := lines.title(body):
+        if title := transcript.title(body):
             self._name_run(title)
-        happened = list(hooks.happened(body) if self.live else lines.happened(body))
+        happened = list(hooks.happened(body) if self.live else transcript.happened(body))
         if self._identify(happened):
             for each in happened:
                 if not (again and isinstance(each, h.Asked)):
@@ -69,7 +69,7 @@ class _Session:
                 self._tell(f"{self.group}/{job.packet}/{stage}", mark or job.sent, *([said] if mark else ()))
         return {basis: events for basis, (_, events) in sorted(self._told.items(), key=lambda pair: pair[1][0])}
 
-    def _identify(self, happened: list[h.Happening]) -> bool:
+    def _identify(self, happened: list[h.Entry]) -> bool:
         """Find whose record this is. False for the helpers that Claude Code runs for itself, which have no type."""
         self.agent_id, self.actor = self.record.link and self.record.link.partition("/agent/")[2], LEAD
         self.speaker: str | None = LEAD
@@ -86,7 +86,7 @@ class _Session:
         is_helper = (self.live and not kind) or self.agent_id.startswith(("acompact", "aprompt_suggestion"))
         return bool(agent.name) or not is_helper or any(isinstance(each, h.Asked) for each in happened)
 
-    def _apply(self, happening: h.Happening) -> None:
+    def _apply(self, happening: h.Entry) -> None:
         match happening:
             case h.Prompted(said) if not self.agent_id:
                 self._prompted(said)

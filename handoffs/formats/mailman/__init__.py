@@ -4,7 +4,7 @@ A request is a handoff, and replies and trace entries point to it. They are forw
 imported in any order, so each is a record that is read again when one that it depends on arrives.
 """
 
-from handoffs.formats.loose import names, told
+from handoffs.formats.lenient_json import names, told
 from handoffs.formats.mailman import packets, trace
 from handoffs.formats.mailman.packets import FORMAT, LONGEST_CHAIN, first_reply, is_reply, key_of
 from handoffs.formats.records import Inferred, Record, RecordStore

@@ -1,6 +1,6 @@
 """What one of Mailman's packets means."""
 
-from handoffs.formats.loose import event, fields, moment, text
+from handoffs.formats.lenient_json import event, fields, moment, text
 from handoffs.formats.records import Record, RecordStore
 from handoffs.protocol.json_values import Json, brief
 from handoffs.protocol.packets import FINAL

@@ -2,7 +2,7 @@
 
 import re
 
-from handoffs.formats.loose import event, fields, name, text
+from handoffs.formats.lenient_json import event, fields, name, text
 from handoffs.formats.mailman.packets import ACCEPTS, DECLINES, FORMAT, denial, ending, is_reply
 from handoffs.formats.records import Record
 from handoffs.protocol.json_values import Json

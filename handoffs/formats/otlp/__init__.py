@@ -5,9 +5,9 @@ A framework's module reads one span at a time into the terms of `readings`. `gat
 `telling` writes the events.
 """
 
-from handoffs.formats.otlp.binary import from_protobuf, from_protobuf_file
-from handoffs.formats.otlp.decoding import Decoded, Undecodable
-from handoffs.formats.otlp.documents import RESOURCE_LISTS, from_json, is_otlp
+from handoffs.formats.otlp.decode.json import RESOURCE_LISTS, from_json, is_otlp
+from handoffs.formats.otlp.decode.protobuf import from_protobuf, from_protobuf_file
+from handoffs.formats.otlp.decode.result import Decoded, Undecodable
 from handoffs.formats.otlp.inference import infer, runs_by_trace, runs_of
 from handoffs.formats.otlp.notes import group_of
 from handoffs.formats.otlp.spans import FORMAT

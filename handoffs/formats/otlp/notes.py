@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from handoffs.formats.otlp.notebook import Entry, Notebook
+from handoffs.formats.adapter_state import AdapterState, Entry
 from handoffs.formats.otlp.readings import Act, Ending, Sighting, digest
 
 
@@ -222,7 +222,7 @@ def packet_id(*parts: object) -> str:
     return f"otel-{digest(*parts)}"
 
 
-class Notes(Notebook):
+class Notes(AdapterState):
     def trace(self, trace: str) -> Trace:
         key = trace_key(trace)
         note = self.get(key, Trace) or Trace()

@@ -3,8 +3,8 @@
 from collections import Counter
 from heapq import heappop, heappush
 
+from handoffs.formats.adapter_state import Entry
 from handoffs.formats.otlp import seating
-from handoffs.formats.otlp.notebook import Entry
 from handoffs.formats.otlp.notes import Deed, Notes, Offer, Place, Spell, is_deed, member_lane, trace_lane
 from handoffs.formats.otlp.readings import Kind
 

@@ -7,8 +7,8 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from handoffs.formats.adapter_state import Entry
 from handoffs.formats.otlp.google_adk import missing_target
-from handoffs.formats.otlp.notebook import Entry
 from handoffs.formats.otlp.notes import (
     Deed,
     Notes,

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from handoffs.formats.claude_code import happenings
-from handoffs.formats.claude_code.happenings import FORMAT, Called, Happening, Said, Started, group_of, link_of, prose
-from handoffs.formats.loose import fields, name, objects
+from handoffs.formats.claude_code import entries
+from handoffs.formats.claude_code.entries import FORMAT, Called, Entry, Said, Started, group_of, link_of, prose
+from handoffs.formats.lenient_json import fields, name, objects
 from handoffs.formats.records import Record
 from handoffs.protocol.json_values import Json, fingerprint
 from handoffs.protocol.refusals import Refused
@@ -46,7 +46,7 @@ class Transcript:
         return Record(FORMAT, key, line, agent and link_of(group, agent), group)
 
 
-def happened(line: Json) -> Iterator[Happening]:
+def happened(line: Json) -> Iterator[Entry]:
     message = fields(line.get("message"))
     content = message.get("content")
     if line["type"] == "assistant":
@@ -56,22 +56,22 @@ def happened(line: Json) -> Iterator[Happening]:
         for block in results:
             response = line.get("toolUseResult", line.get("tool_use_result")) if len(results) == 1 else None
             failed = block.get("is_error") is True
-            yield happenings.returned(block.get("tool_use_id"), None, response, block.get("content"), failed, False)
+            yield entries.returned(block.get("tool_use_id"), None, response, block.get("content"), failed, False)
         typed = not (results or line.get("isMeta") or line.get("isCompactSummary"))
-        for each in happenings.addressed(_without_reminders(content)):
-            if typed or not isinstance(each, happenings.Prompted):
+        for each in entries.addressed(_without_reminders(content)):
+            if typed or not isinstance(each, entries.Prompted):
                 yield each
     elif line["type"] == "attachment":
-        yield from happenings.notifications(prose(fields(line.get("attachment")).get("prompt")))
+        yield from entries.notifications(prose(fields(line.get("attachment")).get("prompt")))
     elif line["type"] == "queue-operation" and line.get("operation") == "enqueue":
-        yield from happenings.notifications(prose(line.get("content")), queued=True)
+        yield from entries.notifications(prose(line.get("content")), queued=True)
 
 
 def title(line: Json) -> str | None:
     return name(line.get("customTitle")) if line.get("type") == "custom-title" else None
 
 
-def _spoken(line: Json, message: Json) -> Iterator[Happening]:
+def _spoken(line: Json, message: Json) -> Iterator[Entry]:
     said, blocks = prose(message.get("content")), objects(message.get("content"))
     calls = [block for block in blocks if block.get("type") == "tool_use"]
     if not said.strip():

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from msgspec import Struct, structs
 
-from handoffs.formats.claude_code.happenings import LEAD
-from handoffs.formats.claude_code.jobs import Agent, Job, Mailbox, Mark, Pointer, Session
-from handoffs.formats.otlp.notebook import Notebook
+from handoffs.formats.adapter_state import AdapterState
+from handoffs.formats.claude_code.entries import LEAD
+from handoffs.formats.claude_code.state import Agent, Job, Mailbox, Mark, Pointer, Session
 from handoffs.protocol.json_values import fingerprint
 
 Note = TypeVar("Note", bound=Struct)
@@ -19,8 +19,8 @@ _ALIASES = ("team-lead", "main")
 _KEPT = 100
 
 
-class Crew:
-    def __init__(self, notes: Notebook, group: str) -> None:
+class Agents:
+    def __init__(self, notes: AdapterState, group: str) -> None:
         self._notes, self._group = notes, group
         self.session = self._note("session", Session)
         self.changed: dict[str, Job] = {}

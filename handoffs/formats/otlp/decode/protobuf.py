@@ -10,7 +10,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationSc
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from handoffs.formats.otlp.decoding import Decoded, Undecodable
+from handoffs.formats.otlp.decode.result import Decoded, Undecodable
 from handoffs.formats.otlp.spans import Span, SpanEvent
 
 _ERROR = trace_pb2.Status.STATUS_CODE_ERROR

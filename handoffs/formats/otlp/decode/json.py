@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from handoffs.formats.otlp.decoding import Decoded, Undecodable
+from handoffs.formats.otlp.decode.result import Decoded, Undecodable
 from handoffs.formats.otlp.spans import Span, SpanEvent
 
 RESOURCE_LISTS = ("resourceSpans", "batches")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from handoffs.formats.loose import event
+from handoffs.formats.lenient_json import event
 from handoffs.protocol.json_values import Json
 
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from handoffs.formats import otlp
-from handoffs.formats.bodies import GZIP_MAGIC
-from handoffs.formats.documents import Documents, Entry
+from handoffs.formats.files.json_stream import Documents, Entry
+from handoffs.formats.request_bodies import GZIP_MAGIC
 from handoffs.protocol.json_values import DECODER
 from handoffs.protocol.refusals import Limits, Refused
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from handoffs.formats.loose import LONGEST_TEXT, fields, name, objects
+from handoffs.formats.lenient_json import LONGEST_TEXT, fields, name, objects
 from handoffs.protocol.json_values import Json, brief, fingerprint
 
 FORMAT = "claude-code"
@@ -73,7 +73,7 @@ class Interrupted(NamedTuple):
     session_ended: bool = False
 
 
-Happening = Prompted | Said | Called | Returned | Notified | Heard | Started | Asked | Interrupted
+Entry = Prompted | Said | Called | Returned | Notified | Heard | Started | Asked | Interrupted
 
 
 def group_of(run: str) -> str:
@@ -101,7 +101,7 @@ def returned(call: Any, tool: Any, response: Any, content: Any, failed: bool, in
     return Returned(name(call) or "", name(tool), fields(response), said, failure)
 
 
-def addressed(said: str) -> Iterator[Happening]:
+def addressed(said: str) -> Iterator[Entry]:
     """What arrives in the user's voice. Much of it was never typed by a person."""
     start = said.lstrip()
     if start.startswith("[Request interrupted"):

@@ -7,10 +7,10 @@ from itertools import islice
 from typing import Any
 
 from handoffs.formats import ahp, chat, claude_code, mailman, orca, otlp
-from handoffs.formats.documents import CONVERSATIONS, Entry
-from handoffs.formats.files import Source
-from handoffs.formats.items import Item, read_item
+from handoffs.formats.files.detect import Source
+from handoffs.formats.files.json_stream import CONVERSATIONS, Entry
 from handoffs.formats.records import Infer, Record
+from handoffs.formats.registry import Item, read_item
 from handoffs.protocol.events import Event, check_limits
 from handoffs.protocol.json_values import Json, brief, fingerprint
 from handoffs.protocol.redaction import alike

@@ -28,7 +28,7 @@ class _Page(Struct, array_like=True):
     """On a lane's first page only: where each later page starts."""
 
 
-class Notebook:
+class AdapterState:
     def __init__(self, record_store: RecordStore) -> None:
         self._shelf = record_store
         self._notes: dict[str, Any] = {}

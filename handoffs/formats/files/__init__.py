@@ -1,0 +1,1 @@
+"""Files that people import: what kind each is, and the items in it."""
