@@ -14,7 +14,7 @@ from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
 
 from dashboard.accounts.models import Membership
-from handoffs.escalations import count_open
+from handoffs.actions.escalations import count_open
 from handoffs.models import Project, Role
 from handoffs.protocol.events import Sender
 

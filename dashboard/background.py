@@ -13,7 +13,7 @@ from dashboard.operations.pulses import worker_is_alive
 from dashboard.operations.retention import apply_retention, forget_sessions
 from dashboard.relay import relay
 from handoffs import clock
-from handoffs.deadlines import sweep_deadlines
+from handoffs.actions.deadlines import sweep_deadlines
 from handoffs.store.writer import DATABASE_AWAY, Unavailable, release_connection, writer
 
 logger = logging.getLogger(__name__)

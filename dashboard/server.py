@@ -21,7 +21,7 @@ from twisted.internet import defer
 from twisted.internet import reactor as installed_reactor
 
 from dashboard import turnstile
-from handoffs.ingest import limits
+from handoffs.ingest.submit import limits
 from handoffs.protocol.refusals import MIB
 from handoffs.store.writer import Unavailable, shutting_down, writer
 

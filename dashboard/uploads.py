@@ -8,8 +8,8 @@ from pathlib import Path
 from django.http import HttpRequest
 
 from dashboard.operations.imports import run_import
-from handoffs.imports import Imported
-from handoffs.ingest import limits
+from handoffs.ingest.imports import Imported
+from handoffs.ingest.submit import limits
 from handoffs.protocol.events import Sender
 from handoffs.protocol.refusals import MIB
 

@@ -7,7 +7,7 @@ from typing import Literal
 from handoffs.models import EventRow
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.json_values import brief
-from handoffs.snapshots import Snapshot
+from handoffs.queries.snapshots import Snapshot
 from rooms.excerpts import excerpts
 from rooms.scene import Handoff, Scene, Tone
 

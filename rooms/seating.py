@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from handoffs.snapshots import Snapshot
+from handoffs.queries.snapshots import Snapshot
 
 _Kind = tuple[str | None, str | None, str | None, str | None, bool]
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from handoffs.protocol.json_values import brief
 from handoffs.protocol.packets import FINAL, Finding, Packet
 from handoffs.protocol.timestamps import MILLISECOND, SECOND
-from handoffs.snapshots import Snapshot
+from handoffs.queries.snapshots import Snapshot
 from handoffs.store.placements import placements
 from rooms.models import room_labels
 from rooms.scene import Agent, Handoff, Scene, Tone

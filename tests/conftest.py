@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, settings
 
 from dashboard.accounts.models import Membership
 from handoffs import clock as transom_clock
-from handoffs.deadlines import sweep_deadlines
+from handoffs.actions.deadlines import sweep_deadlines
+from handoffs.actions.tokens import create_token
 from handoffs.models import Project, Role
-from handoffs.tokens import create_token
 from tests.support.agents import START, Agents, Api
 from tests.support.server import Server
 

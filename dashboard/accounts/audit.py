@@ -5,7 +5,7 @@ from typing import Any
 from django.dispatch import receiver
 
 from dashboard.accounts.models import AuditEntry
-from handoffs.contracts import contract_stored
+from handoffs.actions.contracts import contract_stored
 from handoffs.models import Project
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.events import Event, Sender

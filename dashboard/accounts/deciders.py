@@ -9,7 +9,7 @@ from handoffs.models import EventRow, Project
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.refusals import Refused
-from handoffs.snapshots import Snapshot, snapshot
+from handoffs.queries.snapshots import Snapshot, snapshot
 from handoffs.store import log
 from handoffs.store.placements import placements
 from rooms.seating import seat

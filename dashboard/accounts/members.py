@@ -12,9 +12,9 @@ from django.utils import timezone
 from dashboard.access import Viewer
 from dashboard.accounts import audit
 from dashboard.accounts.models import Invitation, Membership, RoomDeciders
+from handoffs.actions.tokens import announce_access, digest_of
 from handoffs.models import Project, Role
 from handoffs.protocol.refusals import Refused
-from handoffs.tokens import announce_access, digest_of
 
 INVITATION_LIFETIME = timedelta(days=7)
 

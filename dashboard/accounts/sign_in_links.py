@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from dashboard.accounts.models import SignInLink
 from dashboard.links import link, public_url
-from handoffs.tokens import digest_of
+from handoffs.actions.tokens import digest_of
 
 LIFETIME = timedelta(hours=24)
 USED_AT = "link_used_at"

@@ -3,8 +3,8 @@
 from django.db import transaction
 
 from dashboard.accounts import audit
+from handoffs.actions.tokens import create_token, revoke_token
 from handoffs.models import Project, Role, Token
-from handoffs.tokens import create_token, revoke_token
 
 
 @transaction.atomic

@@ -5,13 +5,13 @@ from ninja.security import HttpBearer
 
 from dashboard.api.errors import missing
 from dashboard.threads import blocking
-from handoffs.escalations import find_escalation
+from handoffs.actions.escalations import find_escalation
+from handoffs.actions.tokens import find_token, sender_of
+from handoffs.ingest.rate_limits import check_rate
 from handoffs.models import Role, Token
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.refusals import Refused
-from handoffs.rates import check_rate
-from handoffs.snapshots import Snapshot, snapshot, snapshot_of_packet
-from handoffs.tokens import find_token, sender_of
+from handoffs.queries.snapshots import Snapshot, snapshot, snapshot_of_packet
 
 
 def bearer(header: str) -> str:

@@ -7,12 +7,12 @@ from dashboard.api import replies
 from dashboard.api.auth import caller
 from dashboard.api.errors import missing, reply
 from dashboard.api.requests import Paging, body_json, documented_body, page
-from handoffs.contracts import store_contracts
-from handoffs.ingest import limits
+from handoffs.actions.contracts import store_contracts
+from handoffs.actions.tokens import sender_of
+from handoffs.ingest.submit import limits
 from handoffs.models import ContractRow, Role
 from handoffs.protocol.contracts import body_schema, read_contract
 from handoffs.protocol.events import check_limits
-from handoffs.tokens import sender_of
 
 router = Router(tags=["Contracts"])
 

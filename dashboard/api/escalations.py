@@ -15,13 +15,14 @@ from dashboard.api.errors import error, reply
 from dashboard.api.requests import Id, Paging, body_as, documented_body, page
 from dashboard.api.waiting import wait_for_news
 from dashboard.threads import blocking
-from handoffs import escalations, wakeups
-from handoffs.ingest import limits
+from handoffs import wakeups
+from handoffs.actions import escalations
+from handoffs.actions.tokens import sender_of
+from handoffs.ingest.submit import limits
 from handoffs.models import Role, Token
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.fields import DecisionName, Text
 from handoffs.protocol.json_values import Json
-from handoffs.tokens import sender_of
 
 router = Router(tags=["Escalations"])
 

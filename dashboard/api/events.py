@@ -10,14 +10,14 @@ from dashboard.api import replies
 from dashboard.api.auth import caller, run_for
 from dashboard.api.errors import reply
 from dashboard.api.requests import Id, Paging, body_bytes, documented_body, page
-from handoffs import ingest
+from handoffs.actions.tokens import sender_of
 from handoffs.formats import request_bodies
+from handoffs.ingest import submit
 from handoffs.models import EventRow, RefusalRow, Role
 from handoffs.protocol import event_schemas, timestamps
 from handoffs.protocol.events import Event
 from handoffs.protocol.json_values import Json
 from handoffs.store import log
-from handoffs.tokens import sender_of
 
 router = Router(tags=["Events"])
 
@@ -40,8 +40,8 @@ _EVENT = event_schemas.ENVELOPE.json_schema() | {
 def send_events(request: HttpRequest, runId: Id | None = None) -> HttpResponse:
     """One item, an array, `{"events": [...]}` or JSON Lines, gzipped or not. The receipt comes after the commit."""
     token = caller(request, Role.AGENT)
-    items = ingest.read_items(request_bodies.split(body_bytes(request), ingest.limits()))
-    receipt = ingest.submit(token.project_id, items, sender_of(token), runId).result()
+    items = submit.read_items(request_bodies.split(body_bytes(request), submit.limits()))
+    receipt = submit.submit(token.project_id, items, sender_of(token), runId).result()
     return reply(receipt.view(), 422 if receipt.all_refused else 200)
 
 

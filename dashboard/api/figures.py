@@ -13,11 +13,11 @@ from dashboard.api.auth import caller, run_for
 from dashboard.api.errors import reply
 from dashboard.api.requests import Id, Paging, page
 from dashboard.threads import streamed
-from handoffs.figures.survey import survey
-from handoffs.figures.tallies import Tally
 from handoffs.protocol import timestamps
 from handoffs.protocol.refusals import Refused
-from handoffs.training import Format, training_lines
+from handoffs.queries.figures.aggregates import Aggregate
+from handoffs.queries.figures.collect import survey
+from handoffs.queries.training import Format, training_lines
 
 router = Router(tags=["Figures"])
 
@@ -112,8 +112,8 @@ def training_response(project_id: int, kind: Format, run_id: str | None, target:
     return response
 
 
-def _tally(request: HttpRequest, since: str | None) -> Tally:
-    return Tally(survey(caller(request).project, _moment(since) if since else None).samples)
+def _tally(request: HttpRequest, since: str | None) -> Aggregate:
+    return Aggregate(survey(caller(request).project, _moment(since) if since else None).samples)
 
 
 def _moment(text: str) -> int:

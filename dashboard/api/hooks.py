@@ -14,12 +14,13 @@ from dashboard.api.errors import reply
 from dashboard.api.requests import Id, body_json, documented_body
 from dashboard.sockets.socket import RECHECK_SECONDS
 from dashboard.threads import blocking
-from handoffs import escalations, wakeups
+from handoffs import wakeups
+from handoffs.actions import escalations
+from handoffs.actions.tokens import sender_of
 from handoffs.formats import claude_code
-from handoffs.imports.hooks import take_hook, withdraw
+from handoffs.ingest.imports.hooks import take_hook, withdraw
 from handoffs.models import Role, Token
 from handoffs.protocol.json_values import Json
-from handoffs.tokens import sender_of
 
 router = Router(tags=["Imports"])
 

@@ -9,8 +9,8 @@ from dashboard.api.auth import caller
 from dashboard.api.errors import reply
 from dashboard.api.requests import Id, documented_body
 from dashboard.uploads import Upload
+from handoffs.actions.tokens import sender_of
 from handoffs.models import Role
-from handoffs.tokens import sender_of
 
 router = Router(tags=["Imports"])
 

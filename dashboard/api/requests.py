@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from dashboard.api.errors import reply
 from handoffs.formats import request_bodies
-from handoffs.ingest import limits
+from handoffs.ingest.submit import limits
 from handoffs.protocol.fields import explain, read_name
 from handoffs.protocol.json_values import Json, dump
 from handoffs.protocol.refusals import Refused

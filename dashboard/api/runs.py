@@ -14,14 +14,14 @@ from dashboard.api.auth import caller, run_for, run_of_packet_for
 from dashboard.api.errors import reply
 from dashboard.api.requests import Paging, Seq, body_as, documented_body, page
 from dashboard.threads import streamed
-from handoffs.escalations import judge
-from handoffs.exports import export_lines
+from handoffs.actions.escalations import judge
+from handoffs.actions.tokens import sender_of
+from handoffs.ingest.exports import export_lines
 from handoffs.models import Role, RunRow, Token
 from handoffs.protocol.fields import Text, VerdictName
 from handoffs.protocol.json_values import Json, brief
-from handoffs.snapshots import Snapshot, snapshot
+from handoffs.queries.snapshots import Snapshot, snapshot
 from handoffs.store.placements import placements
-from handoffs.tokens import sender_of
 from rooms.seating import by_room, seat
 
 router = Router(tags=["Runs and packets"])

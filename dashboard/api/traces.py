@@ -10,15 +10,15 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Status
 from dashboard.api.auth import BearerToken, caller
 from dashboard.api.errors import reply, respond_to
 from dashboard.api.requests import body_bytes, documented_body
-from handoffs import ingest
+from handoffs.actions.tokens import sender_of
 from handoffs.formats import otlp, request_bodies
 from handoffs.formats.registry import Item
+from handoffs.ingest import submit
 from handoffs.models import Role
 from handoffs.protocol.events import check_limits
 from handoffs.protocol.json_values import DECODER, clean
 from handoffs.protocol.refusals import Refused
 from handoffs.store.writer import Unavailable
-from handoffs.tokens import sender_of
 
 router = Router(tags=["Imports"])
 
@@ -69,7 +69,7 @@ def _store(request: HttpRequest) -> list[str]:
     request.auth = BearerToken()(request)  # type: ignore[attr-defined]
     if request.auth is None:  # type: ignore[attr-defined]
         raise AuthenticationError
-    token, limits = caller(request, Role.AGENT), ingest.limits()
+    token, limits = caller(request, Role.AGENT), submit.limits()
     sender = sender_of(token)
     if sender.agent:
         raise Refused("forbidden", f"This token speaks only as {sender.agent}, and a trace speaks for all its agents.")
@@ -92,7 +92,7 @@ def _store(request: HttpRequest) -> list[str]:
         except Refused as refusal:
             items.append(refusal)
     return (
-        [each["message"] for each in ingest.submit(token.project_id, items, sender).result().refused] if items else []
+        [each["message"] for each in submit.submit(token.project_id, items, sender).result().refused] if items else []
     )
 
 

@@ -10,8 +10,9 @@ from django.db import connection
 from handoffs.details_of import details_of
 
 from dashboard.demo.script import CONTRACTS, Beat, Story
-from handoffs import clock, ingest
-from handoffs.contracts import store_contracts
+from handoffs import clock
+from handoffs.actions.contracts import store_contracts
+from handoffs.ingest import submit
 from handoffs.models import EventRow, PacketRow, Project, RunRow
 from handoffs.protocol import timestamps
 from handoffs.protocol.contracts import read_contract
@@ -109,6 +110,6 @@ def _wait_for_the_gate(project: Project, packet_id: str) -> Json | None:
 
 
 def _send(project: Project, events: list[Json]) -> None:
-    items = ingest.read_items(event | {"eventId": fingerprint(event)} for event in events)
-    for refusal in ingest.submit(project.pk, items, _SENDER).result().refused:
+    items = submit.read_items(event | {"eventId": fingerprint(event)} for event in events)
+    for refusal in submit.submit(project.pk, items, _SENDER).result().refused:
         raise Refused(refusal["code"], refusal["message"])

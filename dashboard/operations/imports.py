@@ -23,7 +23,7 @@ from django.db.models.functions import Now
 
 from dashboard.operations.models import StagedChunk, StagedImport
 from dashboard.operations.pulses import worker_is_alive
-from handoffs.imports import Imported, import_file
+from handoffs.ingest.imports import Imported, import_file
 from handoffs.protocol.events import Sender
 from handoffs.protocol.json_values import DECODER, clean, dump
 from handoffs.protocol.refusals import MIB, Refused

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from dashboard.postmortems.models import PostMortem
-from handoffs.deletion import delete_runs
+from handoffs.actions.deletion import delete_runs
 from handoffs.models import Project, RefusalRow, RunRow
 from handoffs.protocol.timestamps import SECOND
 from handoffs.store import records, sql

@@ -9,7 +9,7 @@ from dashboard.access import Viewer, project_page, render_page
 from dashboard.accounts import audit
 from dashboard.links import link
 from dashboard.postmortems.models import PostMortem
-from handoffs.deletion import delete_runs
+from handoffs.actions.deletion import delete_runs
 from handoffs.models import Role, RunRow
 from handoffs.protocol.runs import Run
 from handoffs.store import sql

@@ -10,10 +10,10 @@ from django.views.decorators.http import require_safe
 from dashboard.access import Viewer, project_page, render_page
 from dashboard.postmortems.comparing import Comparison
 from dashboard.postmortems.views import run_for
-from handoffs.archive import stored_runs
 from handoffs.models import RunRow
 from handoffs.protocol.json_values import clean
-from handoffs.snapshots import Snapshot, snapshot
+from handoffs.queries.run_batches import stored_runs
+from handoffs.queries.snapshots import Snapshot, snapshot
 from rooms.staging import stage
 
 _PAIRS_A_PAGE, _RUNS_CONSIDERED, _PACKETS_CONSIDERED, _MOST_OFFERED = 50, 60, 10_000, 12

@@ -10,7 +10,7 @@ from handoffs.details_of import PacketDetail, details_of
 
 from handoffs.protocol.json_values import brief, same
 from handoffs.protocol.packets import Packet
-from handoffs.snapshots import Snapshot
+from handoffs.queries.snapshots import Snapshot
 
 _ABSENT: Any = object()
 _MOST_DIFFERENCES = 40

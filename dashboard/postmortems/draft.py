@@ -9,14 +9,14 @@ from handoffs.details_of import PacketDetail, details_of
 
 from dashboard.pages.figures.measures import NO_DATA, money, whole
 from dashboard.pages.runs.previews import Preview, preview
-from handoffs.escalations import views
+from handoffs.actions.escalations import views
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.json_values import Json
 from handoffs.protocol.packet_state import PERSON
 from handoffs.protocol.packets import Finding
 from handoffs.protocol.terms import is_empty
 from handoffs.protocol.timestamps import SECOND
-from handoffs.snapshots import Snapshot
+from handoffs.queries.snapshots import Snapshot
 from rooms.durations import roughly
 from rooms.first_break import describe_break
 from rooms.floor_plan import FloorPlan, floor_plan

@@ -15,10 +15,10 @@ from dashboard.postmortems.forms import ActionChangeForm, ActionForm, CommentFor
 from dashboard.postmortems.models import Part
 from dashboard.postmortems.views import run_for
 from dashboard.postmortems.writing import editing, revise
-from handoffs.escalations import judge
+from handoffs.actions.escalations import judge
 from handoffs.models import Role
 from handoffs.protocol.refusals import Refused
-from handoffs.snapshots import Snapshot
+from handoffs.queries.snapshots import Snapshot
 from handoffs.store.writer import Unavailable
 
 

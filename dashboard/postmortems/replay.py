@@ -2,14 +2,14 @@
 
 from django.db.models import Q, QuerySet
 
-from handoffs.contracts import all_contracts
+from handoffs.actions.contracts import all_contracts
 from handoffs.models import EventRow
 from handoffs.protocol import apply
 from handoffs.protocol.json_values import Json
 from handoffs.protocol.packet_state import PERSON
 from handoffs.protocol.project_state import ProjectState
 from handoffs.protocol.timestamps import MILLISECOND
-from handoffs.snapshots import Snapshot
+from handoffs.queries.snapshots import Snapshot
 from handoffs.store import log
 
 

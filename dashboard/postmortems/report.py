@@ -17,7 +17,7 @@ from dashboard.postmortems.ticket import ticket
 from dashboard.postmortems.writing import writings
 from handoffs import clock
 from handoffs.models import Project
-from handoffs.snapshots import Snapshot
+from handoffs.queries.snapshots import Snapshot
 
 _STYLES = ("tokens", "base", "components", "pictures", "post-mortems", "report")
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"

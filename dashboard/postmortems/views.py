@@ -21,7 +21,7 @@ from dashboard.sockets.feeds import live_page, live_url
 from handoffs import wakeups
 from handoffs.models import RunRow
 from handoffs.protocol.json_values import clean
-from handoffs.snapshots import Snapshot, snapshot
+from handoffs.queries.snapshots import Snapshot, snapshot
 
 _A_PAGE, _MOST_ROWS = 25, 50
 

@@ -12,16 +12,18 @@ from django.http import QueryDict
 from dashboard.api.auth import bearer
 from dashboard.sockets.socket import ACCESS_ENDED, RECHECK_SECONDS, Socket
 from dashboard.threads import blocking
-from handoffs import escalations, ingest, wakeups
+from handoffs import wakeups
+from handoffs.actions import escalations
+from handoffs.actions.tokens import find_token, sender_of
 from handoffs.formats import request_bodies
 from handoffs.formats.registry import Item
+from handoffs.ingest import submit
+from handoffs.ingest.rate_limits import rate_delay
 from handoffs.models import Role, Token
 from handoffs.protocol.fields import read_name
 from handoffs.protocol.json_values import Json, dump
 from handoffs.protocol.refusals import Refused
-from handoffs.rates import rate_delay
 from handoffs.store.writer import Unavailable
-from handoffs.tokens import find_token, sender_of
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +56,7 @@ class AgentSocket(Socket):
         self.sender = sender_of(token)
         self.revoked = False
         self.watched: set[str] = set()
-        self.answers: asyncio.Queue[tuple[_Frame, Awaitable[ingest.Receipt] | None]] = asyncio.Queue(_FRAMES_IN_FLIGHT)
+        self.answers: asyncio.Queue[tuple[_Frame, Awaitable[submit.Receipt] | None]] = asyncio.Queue(_FRAMES_IN_FLIGHT)
         self.watch = wakeups.Watch()
         await self.accept()
         self.start(self._answer_in_order())
@@ -66,7 +68,7 @@ class AgentSocket(Socket):
         if self.revoked:
             return
         if message.get("too_large"):
-            frame = _Frame(refusal=ingest.limits().exceeded("request_bytes"))
+            frame = _Frame(refusal=submit.limits().exceeded("request_bytes"))
         else:
             frame = _read(data) if len(data) < _SMALL_FRAME else await blocking(_read, data)
         stored = None
@@ -79,7 +81,7 @@ class AgentSocket(Socket):
             while delay := rate_delay(self.sender):
                 await asyncio.sleep(delay)
             stored = asyncio.wrap_future(
-                ingest.submit(self.token.project_id, frame.items, self.sender, self.default_run)
+                submit.submit(self.token.project_id, frame.items, self.sender, self.default_run)
             )
         await self.answers.put((frame, stored))
         if stored and len(data) >= _SMALL_FRAME:
@@ -159,7 +161,7 @@ class AgentSocket(Socket):
 
 
 def _read(data: bytes) -> _Frame:
-    frame, limits = _Frame(), ingest.limits()
+    frame, limits = _Frame(), submit.limits()
     try:
         document = request_bodies.parse_batch(data, limits)
         if isinstance(document, dict) and "event" not in document and document.keys() & {"events", "watch"}:
@@ -168,7 +170,7 @@ def _read(data: bytes) -> _Frame:
                 frame.watch = _read_ids(document["watch"])
             if "events" not in document:
                 return frame
-        frame.items = ingest.read_items(request_bodies.unwrap(document, limits))
+        frame.items = submit.read_items(request_bodies.unwrap(document, limits))
     except Refused as refusal:
         # Not the exception itself, whose traceback would keep all that was parsed.
         frame.refusal = Refused(refusal.code, refusal.message)

@@ -15,7 +15,7 @@ from dashboard.access import Viewer
 from dashboard.sockets.socket import RECHECK_SECONDS
 from dashboard.threads import blocking
 from handoffs import wakeups
-from handoffs.escalations import count_open
+from handoffs.actions.escalations import count_open
 from handoffs.models import Role
 
 logger = logging.getLogger(__name__)

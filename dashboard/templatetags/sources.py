@@ -9,7 +9,7 @@ from django.http import HttpRequest
 
 from dashboard.access import Viewer
 from dashboard.links import public_url
-from handoffs.ingest import limits
+from handoffs.ingest.submit import limits
 from handoffs.models import Role
 
 register = template.Library()

@@ -13,7 +13,7 @@ from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import Json, brief, dump
 from handoffs.protocol.packets import Finding, Packet
 from handoffs.protocol.timestamps import SECOND
-from handoffs.snapshots import Snapshot, snapshot
+from handoffs.queries.snapshots import Snapshot, snapshot
 from handoffs.store import sql
 
 Address = Callable[..., str]

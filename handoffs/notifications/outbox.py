@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from django.dispatch import receiver
 
 from handoffs import clock
-from handoffs.deletion import deleting
+from handoffs.actions.deletion import deleting
 from handoffs.notifications.models import Delivery, Notice, Rule, Trigger
 from handoffs.protocol.project_state import Changes
 from handoffs.protocol.timestamps import SECOND

@@ -11,8 +11,8 @@ from django.test import Client
 from dashboard.access import Viewer
 from dashboard.accounts import members
 from dashboard.accounts.models import Membership
+from handoffs.actions.tokens import create_token
 from handoffs.models import Project, RecordRow, Role, Token
-from handoffs.tokens import create_token
 from tests.support.agents import Agents, Api
 
 SECRET = "for-members-only"

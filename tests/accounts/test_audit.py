@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from dashboard.accounts import audit
 from dashboard.accounts.models import AuditEntry
 from dashboard.accounts.pages.audit import csv_chunks
-from handoffs.exports import export_lines
+from handoffs.actions.rebuild import rebuild
+from handoffs.ingest.exports import export_lines
 from handoffs.models import EscalationRow, EventRow, Project, RunRow
-from handoffs.rebuild import rebuild
-from handoffs.snapshots import snapshot
+from handoffs.queries.snapshots import snapshot
 
 PAGE = "/p/support/settings/audit/"
 

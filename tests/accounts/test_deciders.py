@@ -2,7 +2,7 @@ import pytest
 
 from dashboard.accounts.deciders import check_may_decide, deciders_of
 from dashboard.accounts.models import RoomDeciders
-from handoffs.escalations import find_escalation
+from handoffs.actions.escalations import find_escalation
 from handoffs.protocol.refusals import Refused
 from handoffs.store.placements import place
 from rooms.models import label_room

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from handoffs.exports import export_lines
+from handoffs.actions.rebuild import rebuild
+from handoffs.ingest.exports import export_lines
 from handoffs.models import Project
-from handoffs.rebuild import rebuild
-from handoffs.snapshots import snapshot
+from handoffs.queries.snapshots import snapshot
 from handoffs.store import derived
 
 

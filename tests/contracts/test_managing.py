@@ -6,7 +6,7 @@ import io
 import pytest
 from django.core.management import CommandError, call_command
 
-from handoffs.contracts import all_contracts
+from handoffs.actions.contracts import all_contracts
 from handoffs.formats.contract_files import read_contracts
 
 YAML = """\

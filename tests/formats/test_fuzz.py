@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from handoffs.imports.hooks import take_hook
+from handoffs.ingest.imports.hooks import take_hook
 from handoffs.protocol.events import Sender
 from handoffs.protocol.refusals import Refused
 from tests.formats import test_ahp, test_chat

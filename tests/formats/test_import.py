@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from handoffs.exports import export_lines
-from handoffs.snapshots import snapshot
+from handoffs.ingest.exports import export_lines
+from handoffs.queries.snapshots import snapshot
 from tests.formats.recorded import DATA, JSON_FILES, MAILMAN, items_of
 from tests.otlp.memory import bodies
 from tests.otlp.test_decoding import as_json

@@ -5,7 +5,7 @@ from django.db import connection
 
 from dashboard.api import waiting
 from handoffs import wakeups
-from handoffs.tokens import find_token, revoke_token
+from handoffs.actions.tokens import find_token, revoke_token
 from tests.support.agents import Agents
 from tests.support.server import eventually
 

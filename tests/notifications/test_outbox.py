@@ -6,7 +6,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from standardwebhooks import Webhook
 
-from handoffs.deletion import delete_runs
+from handoffs.actions.deletion import delete_runs
 from handoffs.models import Project
 from handoffs.notifications import deliveries
 from handoffs.notifications.models import Delivery, Notice, Trigger

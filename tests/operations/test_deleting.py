@@ -9,8 +9,8 @@ from dashboard.accounts.models import AuditEntry
 from dashboard.links import link
 from dashboard.operations.retention import apply_retention
 from dashboard.postmortems.models import PostMortem
+from handoffs.actions.rebuild import rebuild
 from handoffs.models import ClaimRow, Project, Row, RunRow
-from handoffs.rebuild import rebuild
 from tests.operations.team import state
 from tests.support.agents import Agents
 from tests.support.server import ROOT

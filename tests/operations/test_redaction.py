@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from handoffs.actions.rebuild import rebuild
 from handoffs.models import EventRow, PacketRow, RecordRow
 from handoffs.protocol.json_values import checksum
 from handoffs.protocol.redaction import REDACTED
-from handoffs.rebuild import rebuild
 
 PAYLOAD = {"customer": "c-17", "card": {"cardNumber": 4111111111111111}, "headers": [{"API-Key": "hunter2"}]}
 KEPT = {"customer": "c-17", "card": {"cardNumber": REDACTED}, "headers": [{"API-Key": REDACTED}]}

@@ -5,7 +5,7 @@ import threading
 import pytest
 from django.db import connection
 
-from handoffs import ingest
+from handoffs.ingest import submit
 from handoffs.models import EventRow, Project
 from handoffs.protocol.events import Sender
 from handoffs.store.writer import Unavailable, Writer
@@ -30,7 +30,7 @@ def held(transactional_db, project):
 
 def test_a_decision_and_another_project_go_ahead_of_a_flood(held, project):
     writer, other, release = held
-    order, items = [], ingest.read_items([Agents().event("run.started")]) * 2_000
+    order, items = [], submit.read_items([Agents().event("run.started")]) * 2_000
     jobs = [writer.submit(project.pk, lambda project_state: order.append("flood"), items) for _ in range(5)]
     writer.submit(project.pk, lambda project_state: order.append("decision"))
     writer.submit(other.pk, lambda project_state: order.append("other"), items)
@@ -46,7 +46,7 @@ def test_a_decision_and_another_project_go_ahead_of_a_flood(held, project):
 def test_records_fill_the_queue_as_events_do_and_only_their_own_project_is_refused(held, project):
     writer, other, release = held
     packet = {"packetId": "m", "type": "task.assign", "sender": "a", "target": "b", "payload": "x" * 7_000_000}
-    items = ingest.read_items([packet])
+    items = submit.read_items([packet])
     jobs = [writer.submit(project.pk, lambda project_state: "stored", items) for _ in range(6)]
     decision = writer.submit(project.pk, lambda project_state: "decided")
     elsewhere = writer.submit(other.pk, lambda project_state: "stored", items)
@@ -60,8 +60,8 @@ def test_records_fill_the_queue_as_events_do_and_only_their_own_project_is_refus
 
 def test_a_job_that_fails_costs_the_rest_of_its_group_nothing(held, project):
     writer, _, release = held
-    items = ingest.read_items([Agents().event("run.started")])
-    good = writer.submit(project.pk, lambda project_state: ingest.take(project_state, items, SENDER, 1), items)
+    items = submit.read_items([Agents().event("run.started")])
+    good = writer.submit(project.pk, lambda project_state: submit.take(project_state, items, SENDER, 1), items)
     bad = writer.submit(project.pk, lambda project_state: 1 / 0, [])
     release()
 

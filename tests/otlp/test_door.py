@@ -10,10 +10,10 @@ from django.db import OperationalError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 
-from handoffs.inference import revise
+from handoffs.actions.rebuild import rebuild
+from handoffs.ingest.inferred_events import revise
 from handoffs.models import NoteRow, Project, RecordRow
 from handoffs.protocol.refusals import Limits
-from handoffs.rebuild import rebuild
 from handoffs.store import records, sql
 from handoffs.store.writer import write
 from tests.otlp.memory import CAPTURES, bodies

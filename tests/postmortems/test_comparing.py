@@ -1,7 +1,7 @@
 import pytest
 
 from dashboard.postmortems.comparing import Comparison, Difference
-from handoffs.snapshots import snapshot
+from handoffs.queries.snapshots import snapshot
 from tests.postmortems.stories import refund
 from tests.support.agents import Agents
 

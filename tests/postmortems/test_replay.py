@@ -1,6 +1,6 @@
 import random
 
-from handoffs import snapshots
+from handoffs.queries import snapshots
 from tests.postmortems.stories import refund
 
 

@@ -4,7 +4,7 @@ import json
 import pytest
 from django.core.management import CommandError, call_command
 
-from handoffs.training import training_lines
+from handoffs.queries.training import training_lines
 from tests.postmortems.stories import SCHEMA, refund
 from tests.support.agents import Agents
 

@@ -1,6 +1,6 @@
 from dataclasses import astuple
 
-from handoffs.snapshots import snapshot
+from handoffs.queries.snapshots import snapshot
 from handoffs.store.placements import place
 from rooms import staging
 from tests.run_pages.stories import refund

@@ -13,9 +13,9 @@ from dashboard.access import personal_page, projects_of
 from dashboard.accounts import members, sign_in_links
 from dashboard.accounts.forms import PasswordForm, ProjectForm
 from dashboard.links import link
+from handoffs.actions.tokens import announce_access
 from handoffs.models import Role, RunRow
 from handoffs.protocol.refusals import Refused
-from handoffs.tokens import announce_access
 
 
 @personal_page

@@ -16,7 +16,7 @@ from dashboard.accounts.pages import shown_once
 from dashboard.links import link
 from handoffs.models import Project, Role, RunRow
 from handoffs.protocol.refusals import Refused
-from handoffs.snapshots import snapshot
+from handoffs.queries.snapshots import snapshot
 from handoffs.store.placements import placements
 from rooms.models import room_labels
 from rooms.seating import seat

@@ -18,8 +18,8 @@ from dashboard.accounts import members
 from dashboard.accounts.forms import NewAccountForm, SignInForm
 from dashboard.accounts.sign_in_links import USED_AT, redeem
 from dashboard.links import link
+from handoffs.actions.tokens import announce_access
 from handoffs.protocol.refusals import Refused
-from handoffs.tokens import announce_access
 
 _BACKEND = "django.contrib.auth.backends.ModelBackend"
 

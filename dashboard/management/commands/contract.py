@@ -5,7 +5,7 @@ from django.core.management import CommandError, CommandParser
 
 from dashboard.accounts.first_start import FIRST_PROJECT
 from dashboard.management.base import TransomCommand, name, operator
-from handoffs.contracts import store_contracts
+from handoffs.actions.contracts import store_contracts
 from handoffs.formats.contract_files import MAX_BYTES, read_contracts
 from handoffs.models import Project
 from handoffs.protocol.contracts import Contract

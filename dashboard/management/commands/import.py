@@ -11,7 +11,7 @@ from rich.progress import Progress
 from dashboard.accounts.first_start import FIRST_PROJECT
 from dashboard.links import link, public_url
 from dashboard.management.base import TransomCommand, name, operator
-from handoffs.imports import Imported, import_file
+from handoffs.ingest.imports import Imported, import_file
 from handoffs.models import Project
 from handoffs.protocol.refusals import Refused
 

@@ -1,8 +1,8 @@
 from typing import Any
 
 from dashboard.management.base import TransomCommand
+from handoffs.actions.rebuild import rebuild
 from handoffs.models import Project
-from handoffs.rebuild import rebuild
 
 
 class Command(TransomCommand):

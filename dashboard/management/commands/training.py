@@ -5,7 +5,7 @@ from django.core.management import CommandError, CommandParser
 from dashboard.accounts.first_start import FIRST_PROJECT
 from dashboard.management.base import TransomCommand, name
 from handoffs.models import Project, RunRow
-from handoffs.training import Format, training_lines
+from handoffs.queries.training import Format, training_lines
 
 
 class Command(TransomCommand):

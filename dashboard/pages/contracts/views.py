@@ -8,14 +8,14 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from dashboard.access import Viewer, project_page, render_page
 from dashboard.links import link
-from handoffs import traffic
-from handoffs.contracts import all_contracts, store_contracts
+from handoffs.actions.contracts import all_contracts, store_contracts
 from handoffs.formats.contract_files import as_yaml, read_contracts
 from handoffs.models import ContractRow, PacketRow, Role
 from handoffs.protocol.contracts import ANYONE, Contract
 from handoffs.protocol.fields import MAX_NAME
 from handoffs.protocol.json_values import clean
 from handoffs.protocol.refusals import Refused
+from handoffs.queries import recent_packets
 
 _SHOWN = 100
 
@@ -23,12 +23,12 @@ _SHOWN = 100
 @project_page()
 @require_safe
 def contracts(request: HttpRequest, viewer: Viewer) -> HttpResponse:
-    breaches = traffic.recent_breaches(viewer.project.pk)
+    breaches = recent_packets.recent_breaches(viewer.project.pk)
     rows: dict[str, dict[str, Any]] = {}
     for each in all_contracts(viewer.project.pk):
         versions = rows.get(each.name, {}).get("versions", 0) + 1
         rows[each.name] = {"contract": each, "versions": versions, "breaches": len(breaches.get(each.name, ()))}
-    context = {"rows": rows.values(), "routes": traffic.busiest_routes(viewer.project.pk)}
+    context = {"rows": rows.values(), "routes": recent_packets.busiest_routes(viewer.project.pk)}
     return _page(request, viewer, "list", context)
 
 
@@ -51,7 +51,7 @@ def contract(request: HttpRequest, viewer: Viewer, name: str) -> HttpResponse:
         "text": text,
         "against": against,
         "difference": _difference(as_yaml(against.contract.body), as_yaml(shown.contract.body)) if against else None,
-        "breaches": traffic.recent_breaches(viewer.project.pk).get(name, [])[:_SHOWN],
+        "breaches": recent_packets.recent_breaches(viewer.project.pk).get(name, [])[:_SHOWN],
     }
     return _page(request, viewer, "contract", context)
 
@@ -72,7 +72,7 @@ def draft(request: HttpRequest, viewer: Viewer) -> HttpResponse:
         if row is None:
             raise Http404
         source, target = row.source or ANYONE, row.target or ANYONE
-    learnt = traffic.draft(viewer.project.pk, source, target, without=asked.get("packet"))
+    learnt = recent_packets.draft(viewer.project.pk, source, target, without=asked.get("packet"))
     name = "-to-".join("anyone" if end == ANYONE else end for end in (source, target)).replace("@", "-")[:MAX_NAME]
     version = newest[name].version + 1 if name in newest else 1
     head = {"name": name, "version": version, "route": {"source": source, "target": target}, "onViolation": "warn"}
@@ -99,9 +99,9 @@ def _editor(request: HttpRequest, viewer: Viewer, text: str, more: dict[str, Any
     except Refused as refusal:
         context["error"] = refusal.message
     else:
-        trial = traffic.try_contract(viewer.project.pk, written)
+        trial = recent_packets.try_contract(viewer.project.pk, written)
         caught = any(catch.packet.id == context["packet_id"] for catch in trial.catches)
-        context |= {"contract": written, "trial": trial, "caught": caught, "look_back": traffic.LOOK_BACK}
+        context |= {"contract": written, "trial": trial, "caught": caught, "look_back": recent_packets.LOOK_BACK}
     return _page(request, viewer, "draft", context, 422 if "error" in context else 200)
 
 

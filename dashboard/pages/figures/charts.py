@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from dashboard.pages.figures.measures import Spelling
-from handoffs.figures.samples import Sample
-from handoffs.figures.tallies import Tally
 from handoffs.protocol.timestamps import SECOND, to_datetime
+from handoffs.queries.figures.aggregates import Aggregate
+from handoffs.queries.figures.samples import Sample
 
 _MINUTE = 60 * SECOND
 _HOUR = 60 * _MINUTE
@@ -25,7 +25,7 @@ _STEPS = {
 }
 _FEWEST, _MOST = 12, 32
 
-Reading = Callable[[Tally], float | None]
+Reading = Callable[[Aggregate], float | None]
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Buckets:
         grouped: defaultdict[int, list[Sample]] = defaultdict(list)
         for each in samples:
             grouped[(each.at - self.origin) // self.step].append(each)
-        self.tallies = {index: Tally(members) for index, members in grouped.items()}
+        self.tallies = {index: Aggregate(members) for index, members in grouped.items()}
 
     @property
     def time_format(self) -> str:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from django.http import QueryDict
 
 from dashboard.links import link
-from handoffs.figures.samples import Route, Sample
-from handoffs.figures.survey import survey
 from handoffs.models import Project, RunRow
 from handoffs.protocol.json_values import clean
 from handoffs.protocol.timestamps import SECOND
+from handoffs.queries.figures.collect import survey
+from handoffs.queries.figures.samples import Route, Sample
 
 MOST_PACKETS = 10_000
 """What the page counts unless asked for more, so that it stays quick however much is stored."""

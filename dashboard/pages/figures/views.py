@@ -14,11 +14,11 @@ from dashboard.pages.figures.charts import Buckets
 from dashboard.pages.figures.measures import MARKS, Measure, Spelling, latency, money, percent, whole
 from dashboard.pages.figures.scope import MOST_PACKETS, PERIODS, Scope
 from handoffs import clock
-from handoffs.figures.samples import Route, Sample
-from handoffs.figures.tallies import RATIOS, Tally
 from handoffs.models import RunRow
 from handoffs.protocol.json_values import clean
-from handoffs.training import Format
+from handoffs.queries.figures.aggregates import RATIOS, Aggregate
+from handoffs.queries.figures.samples import Route, Sample
+from handoffs.queries.training import Format
 
 _ROUTES_A_PAGE, _SAMPLES_A_PAGE, _MOST_BREAKS, _MOST_TARGETS = 25, 100, 8, 200
 
@@ -47,7 +47,7 @@ def routes(request: HttpRequest, viewer: Viewer) -> HttpResponse:
         "uncapped": scope.link(uncapped=True),
     }
     if samples:
-        context |= _figures(scope, Tally(samples), Buckets(samples), request.GET.get("page"))
+        context |= _figures(scope, Aggregate(samples), Buckets(samples), request.GET.get("page"))
     else:
         context["has_runs"] = RunRow.objects.filter(project=viewer.project).exists()
     return render_page(request, viewer, "figures/routes.html", context)
@@ -100,7 +100,7 @@ def training(request: HttpRequest, viewer: Viewer) -> HttpResponseBase:
     raise Http404
 
 
-def _figures(scope: Scope, tally: Tally, buckets: Buckets, page_number: str | None) -> dict[str, Any]:
+def _figures(scope: Scope, tally: Aggregate, buckets: Buckets, page_number: str | None) -> dict[str, Any]:
     by_route = tally.by_route()
     page = Paginator(list(by_route.items()), _ROUTES_A_PAGE).get_page(page_number)
     layer = measures.LAYER if scope.route else (*measures.LAYER, *measures.OF_RUNS)
@@ -132,7 +132,7 @@ def _figures(scope: Scope, tally: Tally, buckets: Buckets, page_number: str | No
     }
 
 
-def _traffic(scope: Scope, tally: Tally, buckets: Buckets) -> list[dict[str, Any]]:
+def _traffic(scope: Scope, tally: Aggregate, buckets: Buckets) -> list[dict[str, Any]]:
     sent, broken = scope.behind("sent"), scope.behind("broken")
     volume = {
         "title": "Handoffs",
@@ -147,13 +147,13 @@ def _traffic(scope: Scope, tally: Tally, buckets: Buckets) -> list[dict[str, Any
     }
     return [
         volume,
-        _latency_tile("Time to acknowledge", scope.behind("ack"), tally, buckets, Tally.ack_ms),
-        _latency_tile("Time to complete", scope.behind("completion"), tally, buckets, Tally.completion_ms),
+        _latency_tile("Time to acknowledge", scope.behind("ack"), tally, buckets, Aggregate.ack_ms),
+        _latency_tile("Time to complete", scope.behind("completion"), tally, buckets, Aggregate.completion_ms),
     ]
 
 
 def _latency_tile(
-    title: str, link: str, tally: Tally, buckets: Buckets, read: Callable[[Tally, int], float | None]
+    title: str, link: str, tally: Aggregate, buckets: Buckets, read: Callable[[Aggregate, int], float | None]
 ) -> dict[str, Any]:
     known = read(tally, 50) is not None
     return {
@@ -168,7 +168,7 @@ def _latency_tile(
     }
 
 
-def _tile(scope: Scope, tally: Tally, buckets: Buckets, measure: Measure) -> dict[str, Any]:
+def _tile(scope: Scope, tally: Aggregate, buckets: Buckets, measure: Measure) -> dict[str, Any]:
     value, below, mark = tally.ratio(measure.ratio), RATIOS[measure.ratio][1], measure.of_interest
     link, counts = scope.behind(mark), []
     if value is not None and below in MARKS:
@@ -190,7 +190,7 @@ def _tile(scope: Scope, tally: Tally, buckets: Buckets, measure: Measure) -> dic
     }
 
 
-def _route_row(scope: Scope, route: Route, tally: Tally) -> dict[str, Any]:
+def _route_row(scope: Scope, route: Route, tally: Aggregate) -> dict[str, Any]:
     ends = _ends(route)
     return {
         **ends,
@@ -201,7 +201,7 @@ def _route_row(scope: Scope, route: Route, tally: Tally) -> dict[str, Any]:
     }
 
 
-def _cells(tally: Tally) -> list[tuple[str, str | None]]:
+def _cells(tally: Aggregate) -> list[tuple[str, str | None]]:
     """A row of figures, each with the mark that lists what is behind it, if anything is."""
     times = [("ack", tally.ack_ms(each)) for each in (50, 95)]
     times += [("completion", tally.completion_ms(each)) for each in (50, 95)]

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from dashboard.access import Viewer, project_page, render_page
 from dashboard.uploads import Upload
-from handoffs.imports import Imported
+from handoffs.ingest.imports import Imported
 from handoffs.models import Role, RunRow
 from handoffs.protocol.json_values import dump
 from handoffs.protocol.refusals import Refused

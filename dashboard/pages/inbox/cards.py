@@ -18,7 +18,7 @@ from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.json_values import Json, brief
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.refusals import Refused
-from handoffs.snapshots import Snapshot, snapshot
+from handoffs.queries.snapshots import Snapshot, snapshot
 from handoffs.store import log
 from handoffs.store.placements import placements
 from rooms.runbooks import markdown, runbooks_for

@@ -16,8 +16,8 @@ from dashboard.pages.inbox import editing, exact
 from dashboard.pages.inbox.cards import MOST_CHANGES, Request, details_of
 from dashboard.pages.inbox.views import render_inbox, request_for
 from dashboard.sockets.feeds import live_page, live_url
-from handoffs import escalations
-from handoffs.ingest import limits
+from handoffs.actions import escalations
+from handoffs.ingest.submit import limits
 from handoffs.models import Role
 from handoffs.protocol.escalations import check_decision
 from handoffs.protocol.events import check_limits

@@ -12,7 +12,7 @@ from dashboard.access import Viewer, project_page, render_page
 from dashboard.links import link
 from dashboard.pages.inbox.cards import Request
 from dashboard.sockets.feeds import live_page, live_url
-from handoffs import escalations
+from handoffs.actions import escalations
 from handoffs.models import EscalationRow, EventRow
 from handoffs.notifications import deliveries
 from handoffs.protocol.json_values import clean, dump

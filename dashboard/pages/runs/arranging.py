@@ -14,7 +14,7 @@ from dashboard.links import link
 from handoffs.models import Role
 from handoffs.protocol.fields import MAX_NAME
 from handoffs.protocol.json_values import clean
-from handoffs.snapshots import snapshot
+from handoffs.queries.snapshots import snapshot
 from handoffs.store.placements import place, placements
 from rooms.models import Runbook, Subject, label_room, room_labels
 from rooms.runbooks import LONGEST, Overtaken, write_runbook

@@ -15,11 +15,11 @@ from django.views.decorators.http import require_safe
 from dashboard.access import Viewer, project_page, render_page
 from dashboard.sockets.feeds import live_page, live_url
 from handoffs import clock
-from handoffs.escalations import raised
+from handoffs.actions.escalations import raised
 from handoffs.models import PacketRow, PresenceRow, Project, RefusalRow, RunRow
 from handoffs.protocol.json_values import clean
 from handoffs.protocol.timestamps import SECOND
-from handoffs.snapshots import snapshot
+from handoffs.queries.snapshots import snapshot
 from rooms.first_break import describe_break
 
 PAGE = 50

@@ -21,7 +21,7 @@ from handoffs.models import EventRow
 from handoffs.protocol.json_values import Json, brief, clean
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.terms import is_empty
-from handoffs.snapshots import Snapshot, snapshot, snapshot_of_packet
+from handoffs.queries.snapshots import Snapshot, snapshot, snapshot_of_packet
 from handoffs.store import log
 from handoffs.store.records import find_record
 from rooms.excerpts import excerpts

@@ -17,7 +17,7 @@ from dashboard.pages.runs.table import table
 from dashboard.sockets.feeds import live_page, live_url
 from handoffs import clock, wakeups
 from handoffs.protocol.json_values import clean
-from handoffs.snapshots import Snapshot, snapshot
+from handoffs.queries.snapshots import Snapshot, snapshot
 from rooms.conversations import PAGE as CONVERSATION_PAGE
 from rooms.conversations import conversation
 from rooms.first_break import describe_break

@@ -9,7 +9,7 @@ from dashboard.postmortems.models import Comment, PostMortem
 from dashboard.postmortems.replay import events_of
 from handoffs.protocol.json_values import clean
 from handoffs.protocol.packet_state import PERSON
-from handoffs.snapshots import Snapshot
+from handoffs.queries.snapshots import Snapshot
 
 register = template.Library()
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from handoffs import clock, ingest
+from handoffs import clock
 from handoffs.formats import mailman, orca, otlp
 from handoffs.formats.files.readers import Recording
 from handoffs.formats.lenient_json import event
 from handoffs.formats.records import Inferred, Record
 from handoffs.formats.registry import Item
-from handoffs.inference import revise
+from handoffs.ingest import submit
+from handoffs.ingest.inferred_events import revise
 from handoffs.protocol import timestamps
 from handoffs.protocol.events import Event, Sender
 from handoffs.protocol.json_values import Json, fingerprint
@@ -66,7 +67,7 @@ def _conclude(run_ids: list[str], recording: Recording, sender: Sender, project_
             ]
         if recording.is_over and (run.finish is None or run.finish.at < run.last_at):
             inferred[end] = [_event(end, run, run.last_at, event("run.finished", None, None))]
-    revise(project_state, inferred, sender, clock.now(), ingest.limits(), None)
+    revise(project_state, inferred, sender, clock.now(), submit.limits(), None)
     return [run_id for run_id in run_ids if project_state.run(run_id).events]
 
 

@@ -13,13 +13,13 @@ from handoffs import clock
 from handoffs.formats.ahp import WholePacket, admit_whole
 from handoffs.formats.records import Record
 from handoffs.formats.registry import ADAPTERS, Item, read_item
-from handoffs.inference import take_records
+from handoffs.ingest.inferred_events import take_records
+from handoffs.ingest.rate_limits import charge
+from handoffs.ingest.refusal_log import note_refusals
 from handoffs.protocol.admission import admit
 from handoffs.protocol.events import Event, Sender
 from handoffs.protocol.json_values import Json
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.rates import charge
-from handoffs.refusals import note_refusals
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import writer
 

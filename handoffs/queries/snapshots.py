@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from handoffs.contracts import all_contracts
+from handoffs.actions.contracts import all_contracts
 from handoffs.models import (
     ESCALATION,
     PACKET,

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from handoffs.contracts import add_contracts, all_contracts
+from handoffs.actions.contracts import add_contracts, all_contracts
 from handoffs.models import EventRow
 from handoffs.protocol import timestamps
 from handoffs.protocol.admission import is_resent, is_restated, record
@@ -14,7 +14,7 @@ from handoffs.protocol.events import Event, Origin, Sender, read_event
 from handoffs.protocol.json_values import Json, clean, dump
 from handoffs.protocol.packets import GateResult, Violation
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.snapshots import Snapshot
+from handoffs.queries.snapshots import Snapshot
 from handoffs.store import log
 from handoffs.store.project_state import StoredProjectState
 

@@ -2,19 +2,20 @@
 
 from typing import Any
 
-from handoffs import clock, ingest
+from handoffs import clock
 from handoffs.formats import claude_code
-from handoffs.inference import take_records
+from handoffs.ingest import submit
+from handoffs.ingest.inferred_events import take_records
+from handoffs.ingest.refusal_log import note_refusals
 from handoffs.protocol.events import Sender, check_limits
 from handoffs.protocol.refusals import Refused
-from handoffs.refusals import note_refusals
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import write
 
 
 def take_hook(project_id: int, hook: Any, sender: Sender, run_id: str | None, expires_ms: int) -> str | None:
     """Returns the id of the escalation that it raised, if it asks for permission. Raises Refused."""
-    run, limits = claude_code.run_of_hook(hook, run_id), ingest.limits()
+    run, limits = claude_code.run_of_hook(hook, run_id), submit.limits()
     check_limits(hook, limits)
     if sender.agent:
         raise Refused("wrong_agent", f"This token speaks only as {sender.agent}, and hooks speak for a whole session")
@@ -47,6 +48,6 @@ def withdraw(project_id: int, escalation_id: str, sender: Sender) -> None:
         if (escalation := project_state.escalation(escalation_id)) and escalation.state == "open":
             withdrawal = {"event": "escalation.withdrawn", "details": {"escalationId": escalation_id}}
             where = {"runId": escalation.run_id, "packetId": escalation.packet_id, "actor": escalation.asker}
-            ingest.take(project_state, ingest.read_items([withdrawal | where]), sender, clock.now())
+            submit.take(project_state, submit.read_items([withdrawal | where]), sender, clock.now())
 
     write(project_id, work)

@@ -5,15 +5,15 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from operator import attrgetter
 
-from handoffs.archive import stored_runs
-from handoffs.figures.samples import Sample, samples_of
 from handoffs.models import Project, RunRow
+from handoffs.queries.figures.samples import Sample, samples_of
+from handoffs.queries.run_batches import stored_runs
 
 _CACHED_SAMPLES = 100_000
 
 
 @dataclass(frozen=True)
-class Survey:
+class SampleSet:
     samples: list[Sample]
     """Oldest first."""
     cut_at: int | None
@@ -47,7 +47,7 @@ class _Cache:
 _cache = _Cache()
 
 
-def survey(project: Project, since: int | None = None, most: int | None = None) -> Survey:
+def survey(project: Project, since: int | None = None, most: int | None = None) -> SampleSet:
     """Everything from `since` on; with `most`, only the latest runs, up to about that many packets."""
     rows = RunRow.objects.filter(project=project).order_by("-last_at")
     if since is not None:
@@ -75,4 +75,4 @@ def survey(project: Project, since: int | None = None, most: int | None = None) 
     start = since if cut_at is None else cut_at + 1
     if start is not None:
         samples = [each for each in samples if each.at >= start]
-    return Survey(sorted(samples, key=attrgetter("at", "run_id")), cut_at)
+    return SampleSet(sorted(samples, key=attrgetter("at", "run_id")), cut_at)

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from handoffs.archive import StoredRun
 from handoffs.protocol.json_values import brief
 from handoffs.protocol.lineage import Lineage
 from handoffs.protocol.packets import FINAL, Packet
 from handoffs.protocol.timestamps import MILLISECOND
+from handoffs.queries.run_batches import StoredRun
 
 Route = tuple[str, str]
 Marks = tuple[tuple[str, float], ...]

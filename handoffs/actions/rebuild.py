@@ -3,7 +3,7 @@
 from django.db import transaction
 
 from handoffs import wakeups
-from handoffs.deletion import DELETED
+from handoffs.actions.deletion import DELETED
 from handoffs.models import ClaimRow, EventRow
 from handoffs.protocol import apply
 from handoffs.store import derived, log, sql

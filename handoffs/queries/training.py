@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Literal
 
-from handoffs.archive import StoredRun, stored_runs
-from handoffs.contracts import all_contracts
+from handoffs.actions.contracts import all_contracts
+from handoffs.actions.escalations import views
 from handoffs.details_of import PacketDetail, details_of
-from handoffs.escalations import views
 from handoffs.models import EscalationRow, PacketRow, RunRow
 from handoffs.protocol.json_values import Json, clean, dump, same
 from handoffs.protocol.packet_state import PERSON
 from handoffs.protocol.packets import Packet
+from handoffs.queries.run_batches import StoredRun, stored_runs
 
 Format = Literal["sft", "preference", "labelled"]
 

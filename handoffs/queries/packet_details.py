@@ -7,7 +7,7 @@ from itertools import islice
 from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import Json, checksum
 from handoffs.protocol.packets import Finding, Packet
-from handoffs.snapshots import Snapshot
+from handoffs.queries.snapshots import Snapshot
 from handoffs.store import log
 
 _AT_ONCE = 20

@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import pairwise
 from math import ceil
 
-from handoffs.figures.samples import Route, Sample
 from handoffs.protocol.json_values import Json
+from handoffs.queries.figures.samples import Route, Sample
 
 _FLAKY_FROM = 0.1
 
@@ -43,7 +43,7 @@ class Break:
     latest: Sample
 
 
-class Tally:
+class Aggregate:
     def __init__(self, samples: Sequence[Sample]) -> None:
         """`samples` are oldest first."""
         self.samples = samples
@@ -71,9 +71,9 @@ class Tally:
     def flaky(self) -> bool:
         return self._flips >= 2 and (self.flakiness or 0) >= _FLAKY_FROM
 
-    def by_route(self) -> dict[Route, "Tally"]:
+    def by_route(self) -> dict[Route, "Aggregate"]:
         """Flaky routes first, then the most broken, then the busiest."""
-        tallies = {route: Tally(samples) for route, samples in _grouped(self.samples).items()}
+        tallies = {route: Aggregate(samples) for route, samples in _grouped(self.samples).items()}
         sent = [route for route, tally in tallies.items() if tally.sums["sent"]]
         return {route: tallies[route] for route in sorted(sent, key=lambda route: (tallies[route]._rank(), route))}
 

@@ -7,19 +7,20 @@ from pathlib import Path
 
 from msgspec import structs
 
-from handoffs import clock, exports, ingest
+from handoffs import clock
 from handoffs.formats.files import detect, readers
 from handoffs.formats.files.json_stream import Entry
 from handoffs.formats.records import Record
 from handoffs.formats.registry import Item
-from handoffs.imports import runs
-from handoffs.inference import take_records
-from handoffs.ingest import Receipt
+from handoffs.ingest import exports, submit
+from handoffs.ingest.imports import runs
+from handoffs.ingest.inferred_events import take_records
+from handoffs.ingest.refusal_log import note_refusals
+from handoffs.ingest.submit import Receipt
 from handoffs.models import RecordRow
 from handoffs.protocol.events import Event, Sender
 from handoffs.protocol.json_values import DECODER, Json
 from handoffs.protocol.refusals import MIB, Refused
-from handoffs.refusals import note_refusals
 from handoffs.store import sql
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import write
@@ -82,7 +83,7 @@ def import_file(
     `name` is the file's name as its user knows it, `run_id` is the run of whatever names none, and `progress` is told
     the share that is stored, from 0 to 1. Only an admin's import of an export is trusted with Transom's own events.
     """
-    with detect.opened(path, ingest.limits()) as source:
+    with detect.opened(path, submit.limits()) as source:
         recording = readers.recognise(source, name, run_id, partial(_stored, project_id))
         work = _Import(project_id, recording, sender, restores=is_admin and recording.kind == "export")
         imported = Imported(recording.kind)
@@ -112,7 +113,7 @@ class _Import:
                 continue
             try:
                 is_read = isinstance(entry.value, Refused)
-                yield entry, entry.value if is_read else exports.read_exported(entry.value, ingest.limits())
+                yield entry, entry.value if is_read else exports.read_exported(entry.value, submit.limits())
             except Refused as refusal:
                 yield entry, refusal
 
@@ -132,7 +133,7 @@ class _Import:
             if receipt.refused:
                 note_refusals(self.project_id, receipt.refused, items, self.sender, now)
         else:
-            receipt = ingest.take(project_state, items, self.sender, now, self._run)
+            receipt = submit.take(project_state, items, self.sender, now, self._run)
 
         project_state.save()
         refused = {each["index"] for each in receipt.refused}
@@ -147,7 +148,7 @@ class _Import:
         adapter = self.recording.adapter(now)
         records = [structs.replace(each, body=project_state.redaction.of_record(each.body)) for each in records]
         taken = iter(
-            take_records(project_state, records, adapter, self.sender, now, ingest.limits(), None) if adapter else ()
+            take_records(project_state, records, adapter, self.sender, now, submit.limits(), None) if adapter else ()
         )
         for item in items:
             if isinstance(item, Record):

@@ -1,0 +1,1 @@
+"""What people, commands and the clock do to a project."""

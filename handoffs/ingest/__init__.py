@@ -1,0 +1,1 @@
+"""Taking in events, spans and files."""

@@ -1,0 +1,1 @@
+"""Reading runs, packets and figures. Nothing here writes."""
