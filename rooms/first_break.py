@@ -6,7 +6,7 @@ from msgspec import structs
 
 from handoffs.protocol.lineage import Lineage
 from handoffs.protocol.packets import Finding
-from rooms.staging import UNKNOWN
+from rooms.scene_builder import UNKNOWN
 
 _OUTCOMES = {
     "stalled": "did not finish it",

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import dist
 from unicodedata import east_asian_width
 
+from rooms.geometry.arrow_routing import Box, Link, Point, lay_out
 from rooms.geometry.columns import place_rooms
-from rooms.geometry.corridors import Box, Link, Point, lay_out
 from rooms.occupants import Occupancy, Occupant, evaluation, occupancies
 from rooms.scene import PROBLEMS, URGENCY, Handoff, Scene, Tone, worst
 

@@ -12,7 +12,7 @@ from handoffs.protocol.refusals import Refused
 from handoffs.queries.snapshots import Snapshot, snapshot
 from handoffs.store import log
 from handoffs.store.placements import placements
-from rooms.seating import seat
+from rooms.assignment import seat
 
 
 def check_may_decide(project: Project, escalation: Escalation, user: User | None) -> None:

@@ -22,7 +22,7 @@ from handoffs.protocol.fields import Text, VerdictName
 from handoffs.protocol.json_values import Json, brief
 from handoffs.queries.snapshots import Snapshot, snapshot
 from handoffs.store.placements import placements
-from rooms.seating import by_room, seat
+from rooms.assignment import by_room, seat
 
 router = Router(tags=["Runs and packets"])
 

@@ -14,7 +14,7 @@ from handoffs.models import RunRow
 from handoffs.protocol.json_values import clean
 from handoffs.queries.run_batches import stored_runs
 from handoffs.queries.snapshots import Snapshot, snapshot
-from rooms.staging import stage
+from rooms.scene_builder import stage
 
 _PAIRS_A_PAGE, _RUNS_CONSIDERED, _PACKETS_CONSIDERED, _MOST_OFFERED = 50, 60, 10_000, 12
 

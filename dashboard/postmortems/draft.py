@@ -21,7 +21,7 @@ from rooms.durations import roughly
 from rooms.first_break import describe_break
 from rooms.floor_plan import FloorPlan, floor_plan
 from rooms.scene import Handoff
-from rooms.staging import stage
+from rooms.scene_builder import stage
 from rooms.timeline import Timeline, timeline
 
 _GIVEN = {

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 
 from rooms.floor_plan import MOST_ARROWS, MOST_ROOMS, floor_plan
-from rooms.geometry.corridors import Box
+from rooms.geometry.arrow_routing import Box
 from rooms.scene import Agent, Tone
 from tests.rooms.scenes import SHAPES, problem, routes, scene_of
 

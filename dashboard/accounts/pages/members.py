@@ -18,8 +18,8 @@ from handoffs.models import Project, Role, RunRow
 from handoffs.protocol.refusals import Refused
 from handoffs.queries.snapshots import snapshot
 from handoffs.store.placements import placements
+from rooms.assignment import seat
 from rooms.models import room_labels
-from rooms.seating import seat
 
 _RECENT_RUNS = 10
 

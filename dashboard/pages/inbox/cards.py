@@ -21,8 +21,8 @@ from handoffs.protocol.refusals import Refused
 from handoffs.queries.snapshots import Snapshot, snapshot
 from handoffs.store import log
 from handoffs.store.placements import placements
+from rooms.assignment import seat
 from rooms.runbooks import markdown, runbooks_for
-from rooms.seating import seat
 
 MOST_CHANGES = 200
 _CARD_LINES, _CARD_CHARACTERS = 9, 500

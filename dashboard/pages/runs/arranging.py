@@ -16,9 +16,9 @@ from handoffs.protocol.fields import MAX_NAME
 from handoffs.protocol.json_values import clean
 from handoffs.queries.snapshots import snapshot
 from handoffs.store.placements import place, placements
+from rooms.assignment import seat
 from rooms.models import Runbook, Subject, label_room, room_labels
 from rooms.runbooks import LONGEST, Overtaken, write_runbook
-from rooms.seating import seat
 
 
 class RunbookForm(forms.Form):

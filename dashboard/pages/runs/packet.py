@@ -26,7 +26,7 @@ from handoffs.store import log
 from handoffs.store.records import find_record
 from rooms.excerpts import excerpts
 from rooms.scene import Scene
-from rooms.staging import stage
+from rooms.scene_builder import stage
 
 EVENTS_PAGE = 25
 _MOST_LISTED, _SHORT = 12, 240

@@ -24,7 +24,7 @@ from rooms.first_break import describe_break
 from rooms.floor_plan import floor_plan
 from rooms.runbooks import runbooks_for
 from rooms.scene import PROBLEMS, Scene, Tone
-from rooms.staging import stage
+from rooms.scene_builder import stage
 from rooms.timeline import Timeline, timeline, within
 
 _MOST_CHOICES, _MOST_CARDS = 100, 3

@@ -9,9 +9,9 @@ from handoffs.protocol.packets import FINAL, Finding, Packet
 from handoffs.protocol.timestamps import MILLISECOND, SECOND
 from handoffs.queries.snapshots import Snapshot
 from handoffs.store.placements import placements
+from rooms.assignment import seat
 from rooms.models import room_labels
 from rooms.scene import Agent, Handoff, Scene, Tone
-from rooms.seating import seat
 
 UNKNOWN = "(unknown)"
 """Stands for an end of a handoff whose `packet.created` has not arrived."""

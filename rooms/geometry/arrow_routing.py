@@ -12,7 +12,7 @@ from itertools import pairwise
 from math import ceil
 
 from rooms.geometry.columns import Place
-from rooms.geometry.tracks import Run, assign_tracks
+from rooms.geometry.line_order import Run, assign_tracks
 
 LABEL_HEIGHT = 20
 
