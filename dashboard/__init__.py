@@ -1,1 +1,1 @@
-"""Who is asking: settings, the command line, and every door into Transom."""
+"""The web application: settings, commands, the API and the pages."""

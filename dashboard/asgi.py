@@ -9,10 +9,10 @@ from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.urls import get_resolver, path
 
+from dashboard.api.agent_socket import AgentSocket
 from dashboard.links import routable
-from dashboard.sockets.agents import AgentSocket
-from dashboard.sockets.pages import PageSocket
-from dashboard.sockets.socket import Socket
+from dashboard.live.base_socket import Socket
+from dashboard.live.page_socket import PageSocket
 
 socket_urls = [
     path("ws/v1/events", AgentSocket.as_asgi()),

@@ -137,7 +137,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
 ]
 MIDDLEWARE = [
-    "dashboard.operations.middleware.Observer",
+    "dashboard.operations.middleware.RequestLogMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -206,7 +206,7 @@ _log_level = _choice("TRANSOM_LOG_LEVEL", "warning", "info", "error").upper()
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"safe": {"()": "dashboard.logs.Formatter", "as_json": _log_format == "json"}},
+    "formatters": {"safe": {"()": "dashboard.server.logs.Formatter", "as_json": _log_format == "json"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "safe"}},
     "root": {"handlers": ["stderr"], "level": "ERROR" if _log_level == "ERROR" else "WARNING"},
     "loggers": {

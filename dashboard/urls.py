@@ -5,11 +5,11 @@ from dashboard.api import health
 from dashboard.api.routes import api
 
 project_pages = [
-    path("", include("dashboard.pages.runs.urls")),
-    path("", include("dashboard.pages.inbox.urls")),
-    path("", include("dashboard.pages.contracts.urls")),
-    path("", include("dashboard.pages.imports.urls")),
-    path("", include("dashboard.pages.figures.urls")),
+    path("", include("dashboard.runs.urls")),
+    path("", include("dashboard.inbox.urls")),
+    path("", include("dashboard.contracts.urls")),
+    path("", include("dashboard.imports.urls")),
+    path("", include("dashboard.figures.urls")),
     path("", include("dashboard.postmortems.urls")),
     path("", include("dashboard.notifications.urls")),
     path("", include("dashboard.operations.urls")),

@@ -5,12 +5,14 @@ import threading
 from celery import Celery, beat, signals
 from django.conf import settings
 
-from dashboard.background import CHORES, Job, attempt
-from dashboard.operations import pulses
-from dashboard.operations.imports import run_staged
-from dashboard.relay import namespace
+from dashboard.imports.staged import run_staged
+from dashboard.jobs.schedule import CHORES, Job, attempt
+from dashboard.operations import heartbeats
+from dashboard.server.redis_relay import namespace
 
-_JOBS = {job.__name__: (job, pause) for job, pause in [*CHORES, (run_staged, 1), (pulses.note_worker, pulses.PERIOD)]}
+_JOBS = {
+    job.__name__: (job, pause) for job, pause in [*CHORES, (run_staged, 1), (heartbeats.note_worker, heartbeats.PERIOD)]
+}
 _running = {name: threading.Lock() for name in _JOBS}
 _stopping = threading.Event()
 

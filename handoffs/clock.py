@@ -1,4 +1,4 @@
-"""Transom's clock. Only the doors read it; everything behind them is handed `now`."""
+"""Transom's clock. Only the endpoints read it; everything behind them is handed `now`."""
 
 import time
 

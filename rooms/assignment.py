@@ -7,7 +7,7 @@ from handoffs.queries.snapshots import Snapshot
 _Kind = tuple[str | None, str | None, str | None, str | None, bool]
 
 
-def seat(snapshot: Snapshot, placements: Mapping[str, str]) -> dict[str, str]:
+def assign_rooms(snapshot: Snapshot, placements: Mapping[str, str]) -> dict[str, str]:
     """Each agent's room, in the order in which the agents first appeared."""
     appeared = {agent: presence.first_at for agent, presence in snapshot.presences.items()}
     follows: dict[str, str | None] = {}

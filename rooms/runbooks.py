@@ -16,7 +16,7 @@ LONGEST = 20_000
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 
 
-class Overtaken(Exception):
+class EditConflict(Exception):
     """Someone else saved the runbook after this writer had opened it."""
 
     def __init__(self, runbook: Runbook) -> None:
@@ -38,7 +38,7 @@ def write_runbook(project_id: int, subject: Subject, name: str, text: str, by: s
         if runbook.text == text:
             return
         if runbook.revision != revision:
-            raise Overtaken(runbook)
+            raise EditConflict(runbook)
         runbook.text, runbook.written_by, runbook.revision = text, by, revision + 1
         runbook.save()
 

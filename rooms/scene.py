@@ -30,7 +30,7 @@ def worst(tones: Iterable[Tone]) -> Tone:
 
 @dataclass(slots=True, eq=False)
 class Handoff:
-    """Shared between scenes once it is staged: read it, and never change it."""
+    """Shared between scenes once it is built: read it, and never change it."""
 
     id: str
     source: str

@@ -9,7 +9,7 @@ from handoffs.protocol.packets import FINAL, Finding, Packet
 from handoffs.protocol.timestamps import MILLISECOND, SECOND
 from handoffs.queries.snapshots import Snapshot
 from handoffs.store.placements import placements
-from rooms.assignment import seat
+from rooms.assignment import assign_rooms
 from rooms.models import room_labels
 from rooms.scene import Agent, Handoff, Scene, Tone
 
@@ -29,14 +29,14 @@ _WORDS = {
 }
 
 
-def stage(snapshot: Snapshot, now: int | None = None) -> Scene:
+def build_scene(snapshot: Snapshot, now: int | None = None) -> Scene:
     """`now` is Transom's clock. Without it, and in a replay, time stands still at the last event."""
     run, lineage = snapshot.run, snapshot.lineage
     scene = Scene([], {}, 0, origin=_origin(snapshot), lag=_lag(snapshot), labels=room_labels(snapshot.project_id))
     if "untimed" in run.tags:
         # Its importer set the messages a microsecond apart.
         scene.steps = (run.last_at or 0) - scene.origin + 1
-    rooms = seat(snapshot, placements(snapshot.project_id))
+    rooms = assign_rooms(snapshot, placements(snapshot.project_id))
     scene.agents = {name: Agent(name, room) for name, room in rooms.items()}
     for name, presence in snapshot.presences.items():
         agent = scene.agents[name]
@@ -69,7 +69,7 @@ def stage(snapshot: Snapshot, now: int | None = None) -> Scene:
 
 
 @dataclass(frozen=True)
-class _Staged:
+class _Built:
     frame: tuple[object, ...] = ()
     rooms: Mapping[str, str] = field(default_factory=dict)
     handoffs: Mapping[str, tuple[tuple[object, ...], Handoff]] = field(default_factory=dict)
@@ -77,23 +77,23 @@ class _Staged:
 
 
 @lru_cache(maxsize=8)
-def _last_staged(_project_id: int, _run_id: str) -> list[_Staged]:
-    return [_Staged()]
+def _last_built(_project_id: int, _run_id: str) -> list[_Built]:
+    return [_Built()]
 
 
 def _handoffs(snapshot: Snapshot, scene: Scene, rooms: Mapping[str, str], questions: dict[str, str]) -> list[Handoff]:
-    """A live run is staged after every change, so the handoffs that have not changed are taken from the last time."""
-    run, lineage, slot = snapshot.run, snapshot.lineage, _last_staged(snapshot.project_id, snapshot.run.id)
+    """A live run's scene is built after every change, so unchanged handoffs are taken from the last one."""
+    run, lineage, slot = snapshot.run, snapshot.lineage, _last_built(snapshot.project_id, snapshot.run.id)
     frame, earlier = (scene.origin, scene.steps, run.finish), slot[0]
     known = earlier.handoffs if earlier.frame == frame and earlier.rooms.items() <= rooms.items() else {}
     path = {first.packet.id, *first.tainted} if (first := lineage.first_break) else set()
-    staged = {}
+    built = {}
     for key, packet in snapshot.packets.items():
         findings, question, parent = lineage.findings[key], questions.get(key), lineage.links.parent.get(key)
         handled, on_path = key in lineage.handled, key in path
         causes = (packet, findings, question, parent, handled, on_path, packet.state.due and scene.lag)
         if (before := known.get(key)) and before[0] == causes:
-            staged[key] = before
+            built[key] = before
             continue
         handoff = _handoff(packet, findings, question, scene, rooms)
         handoff.parent = parent or (packet.parent_id if packet.parent_id != key else None)
@@ -103,9 +103,9 @@ def _handoffs(snapshot: Snapshot, scene: Scene, rooms: Mapping[str, str], questi
             handoff.note = f"Built on {cause.target}’s {'broken' if cause.id in lineage.broken else 'tainted'} work."
         if handoff.ended is None and packet.state.closed and run.finish:
             handoff.ended = max(scene.seconds(run.finish.at), handoff.acknowledged or handoff.sent)
-        staged[key] = causes, handoff
-    slot[0] = _Staged(frame, rooms, staged)
-    return [handoff for _, handoff in staged.values()]
+        built[key] = causes, handoff
+    slot[0] = _Built(frame, rooms, built)
+    return [handoff for _, handoff in built.values()]
 
 
 def _origin(snapshot: Snapshot) -> int:

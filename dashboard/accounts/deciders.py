@@ -12,7 +12,7 @@ from handoffs.protocol.refusals import Refused
 from handoffs.queries.snapshots import Snapshot, snapshot
 from handoffs.store import log
 from handoffs.store.placements import placements
-from rooms.assignment import seat
+from rooms.assignment import assign_rooms
 
 
 def check_may_decide(project: Project, escalation: Escalation, user: User | None) -> None:
@@ -41,7 +41,7 @@ def _rooms_concerned(project: Project, escalation: Escalation) -> set[str]:
     agents = set(filter(None, [escalation.asker or _bound_agent(project, escalation)]))
     if packet := run.packets.get(escalation.packet_id or ""):
         agents.update(_receivers(packet, run.run.last_seq))
-    seats = seat(run, placed)
+    seats = assign_rooms(run, placed)
     rooms = {seats[agent] for agent in agents if agent in seats}
     # Its first request counts too, or it could withdraw that, move, and ask again.
     first = next((each for each in run.escalations.values() if each.asker == escalation.asker), escalation)

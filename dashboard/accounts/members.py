@@ -9,8 +9,8 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from dashboard.access import Viewer
 from dashboard.accounts import audit
+from dashboard.accounts.access import Viewer
 from dashboard.accounts.models import Invitation, Membership, RoomDeciders
 from handoffs.actions.tokens import announce_access, digest_of
 from handoffs.models import Project, Role

@@ -1,7 +1,7 @@
 from django.urls import include, path
 
 from dashboard import links  # noqa: F401  (registers the `id` converter)
-from dashboard.accounts.pages import account, audit, general, members, sign_in, tokens
+from dashboard.accounts.views import account, audit, general, members, sign_in, tokens
 
 settings_pages = [
     path("", general.general, name="settings"),

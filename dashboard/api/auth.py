@@ -4,7 +4,7 @@ from django.http import HttpRequest
 from ninja.security import HttpBearer
 
 from dashboard.api.errors import missing
-from dashboard.threads import blocking
+from dashboard.server.threads import blocking
 from handoffs.actions.escalations import find_escalation
 from handoffs.actions.tokens import find_token, sender_of
 from handoffs.ingest.rate_limits import check_rate

@@ -14,7 +14,7 @@ from dashboard.api.auth import AsyncBearerToken, caller, escalation_for
 from dashboard.api.errors import error, reply
 from dashboard.api.requests import Id, Paging, body_as, documented_body, page
 from dashboard.api.waiting import wait_for_news
-from dashboard.threads import blocking
+from dashboard.server.threads import blocking
 from handoffs import wakeups
 from handoffs.actions import escalations
 from handoffs.actions.tokens import sender_of

@@ -4,7 +4,6 @@ from contextlib import suppress
 from itertools import islice
 
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
-from django.utils.http import content_disposition_header
 from ninja import Query, Router
 from pydantic import BaseModel
 
@@ -12,12 +11,12 @@ from dashboard.api import replies
 from dashboard.api.auth import caller, run_for
 from dashboard.api.errors import reply
 from dashboard.api.requests import Id, Paging, page
-from dashboard.threads import streamed
+from dashboard.figures.downloads import training_response
 from handoffs.protocol import timestamps
 from handoffs.protocol.refusals import Refused
 from handoffs.queries.figures.aggregates import Aggregate
-from handoffs.queries.figures.collect import survey
-from handoffs.queries.training import Format, training_lines
+from handoffs.queries.figures.collect import collect_samples
+from handoffs.queries.training import Format
 
 router = Router(tags=["Figures"])
 
@@ -75,7 +74,7 @@ class ProjectFigures(HandoffFigures):
 @router.get("/routes", response={**replies.errors(), 200: replies.Page[RouteFigures]})
 def list_routes(request: HttpRequest, paging: Query[Paging], since: str | None = None) -> HttpResponse:
     """One item for each source and target, flaky routes first. `since` is written like an event's `timestamp`."""
-    routes = _tally(request, since).by_route()
+    routes = _aggregate(request, since).by_route()
     return page(
         paging,
         islice(enumerate(routes, 1), min(paging.cursor or 0, len(routes)), None),
@@ -87,7 +86,7 @@ def list_routes(request: HttpRequest, paging: Query[Paging], since: str | None =
 @router.get("/figures", response={**replies.errors(), 200: ProjectFigures})
 def get_figures(request: HttpRequest, since: str | None = None) -> HttpResponse:
     """The figures of all routes together, with those of whole runs."""
-    return reply(_tally(request, since).project_view())
+    return reply(_aggregate(request, since).project_view())
 
 
 @router.get(
@@ -105,15 +104,8 @@ def get_training_data(
     return training_response(token.project_id, format, runId, target)
 
 
-def training_response(project_id: int, kind: Format, run_id: str | None, target: str | None) -> StreamingHttpResponse:
-    lines = training_lines(project_id, kind, run_id, target)
-    response = StreamingHttpResponse(streamed(lines), content_type="application/x-ndjson")
-    response["Content-Disposition"] = content_disposition_header(True, f"{kind}.jsonl") or ""
-    return response
-
-
-def _tally(request: HttpRequest, since: str | None) -> Aggregate:
-    return Aggregate(survey(caller(request).project, _moment(since) if since else None).samples)
+def _aggregate(request: HttpRequest, since: str | None) -> Aggregate:
+    return Aggregate(collect_samples(caller(request).project, _moment(since) if since else None).samples)
 
 
 def _moment(text: str) -> int:

@@ -8,7 +8,7 @@ from django.views.decorators.cache import never_cache
 
 from dashboard.api.auth import bearer
 from dashboard.api.errors import error, reply, respond_to
-from dashboard.operations.pulses import prove_writable
+from dashboard.operations.heartbeats import prove_writable
 from handoffs.store.writer import database_away
 
 

@@ -12,8 +12,8 @@ from dashboard.api import replies
 from dashboard.api.auth import AsyncBearerToken, caller, escalation_for
 from dashboard.api.errors import reply
 from dashboard.api.requests import Id, body_json, documented_body
-from dashboard.sockets.socket import RECHECK_SECONDS
-from dashboard.threads import blocking
+from dashboard.live.base_socket import RECHECK_SECONDS
+from dashboard.server.threads import blocking
 from handoffs import wakeups
 from handoffs.actions import escalations
 from handoffs.actions.tokens import sender_of

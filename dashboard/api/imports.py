@@ -8,7 +8,7 @@ from dashboard.api import replies
 from dashboard.api.auth import caller
 from dashboard.api.errors import reply
 from dashboard.api.requests import Id, documented_body
-from dashboard.uploads import Upload
+from dashboard.imports.uploads import Upload
 from handoffs.actions.tokens import sender_of
 from handoffs.models import Role
 

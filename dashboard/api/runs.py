@@ -5,7 +5,6 @@ from itertools import dropwhile
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
-from handoffs.details_of import details_of, packet_view
 from ninja import Query, Router
 from pydantic import BaseModel
 
@@ -13,16 +12,17 @@ from dashboard.api import replies
 from dashboard.api.auth import caller, run_for, run_of_packet_for
 from dashboard.api.errors import reply
 from dashboard.api.requests import Paging, Seq, body_as, documented_body, page
-from dashboard.threads import streamed
+from dashboard.server.threads import streamed
 from handoffs.actions.escalations import judge
 from handoffs.actions.tokens import sender_of
 from handoffs.ingest.exports import export_lines
 from handoffs.models import Role, RunRow, Token
 from handoffs.protocol.fields import Text, VerdictName
 from handoffs.protocol.json_values import Json, brief
+from handoffs.queries.packet_details import details_of, packet_view
 from handoffs.queries.snapshots import Snapshot, snapshot
 from handoffs.store.placements import placements
-from rooms.assignment import by_room, seat
+from rooms.assignment import assign_rooms, by_room
 
 router = Router(tags=["Runs and packets"])
 
@@ -56,7 +56,7 @@ def list_packets(request: HttpRequest, run_id: str, paging: Query[Paging], at: S
     if paging.cursor:
         packets = dropwhile(lambda packet: packet.first_seq != paging.cursor, packets)
         next(packets, None)
-    rooms = seat(run, placements(run.project_id))
+    rooms = assign_rooms(run, placements(run.project_id))
     return page(
         paging,
         details_of(run.project_id, packets),
@@ -103,7 +103,7 @@ def judge_packet(request: HttpRequest, packet_id: str) -> HttpResponse:
 def _packet(token: Token, packet_id: str) -> HttpResponse:
     run = run_of_packet_for(token, packet_id)
     (detail,) = details_of(run.project_id, [run.packets[packet_id]])
-    return reply(packet_view(run, detail, seat(run, placements(run.project_id))))
+    return reply(packet_view(run, detail, assign_rooms(run, placements(run.project_id))))
 
 
 def _run_view(snapshot: Snapshot, placed: dict[str, str]) -> Json:
@@ -114,6 +114,6 @@ def _run_view(snapshot: Snapshot, placed: dict[str, str]) -> Json:
         "tags": run.tags,
         "finished": run.finished,
         "counts": {"events": run.events, "packets": run.packets, "messages": run.messages},
-        "rooms": [{"name": name, "agents": agents} for name, agents in by_room(seat(snapshot, placed)).items()],
+        "rooms": [{"name": name, "agents": agents} for name, agents in by_room(assign_rooms(snapshot, placed)).items()],
         "firstBreak": first_break.view() if first_break else None,
     }

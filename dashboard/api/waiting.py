@@ -7,8 +7,8 @@ for itself, 500 of them filled a busy server's threads with that alone.
 import time
 from collections.abc import Collection
 
-from dashboard.sockets.socket import RECHECK_SECONDS
-from dashboard.threads import blocking
+from dashboard.live.base_socket import RECHECK_SECONDS
+from dashboard.server.threads import blocking
 from handoffs import wakeups
 from handoffs.models import EscalationRow, Token
 from handoffs.store import sql

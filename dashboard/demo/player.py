@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterable
 
 from django.db import connection
-from handoffs.details_of import details_of
 
 from dashboard.demo.script import CONTRACTS, Beat, Story
 from handoffs import clock
@@ -19,6 +18,7 @@ from handoffs.protocol.contracts import read_contract
 from handoffs.protocol.events import Sender
 from handoffs.protocol.json_values import Json, fingerprint
 from handoffs.protocol.refusals import Refused
+from handoffs.queries.packet_details import details_of
 from handoffs.store.writer import Unavailable
 
 logger = logging.getLogger(__name__)

@@ -3,7 +3,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
-from dashboard.access import Viewer, project_page
+from dashboard.accounts.access import Viewer, project_page
 from dashboard.demo.player import MOST_AT_ONCE, play_again
 from dashboard.links import link
 from handoffs.models import Role

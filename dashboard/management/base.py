@@ -13,7 +13,7 @@ from django.core.management import BaseCommand, CommandError, call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from dashboard.relay import relay
+from dashboard.server.redis_relay import relay
 from handoffs.protocol.events import Sender
 from handoffs.protocol.fields import read_name
 from handoffs.protocol.refusals import Refused

@@ -11,12 +11,12 @@ from django.shortcuts import get_object_or_404
 from django.template.loader import render_to_string
 from django.views.decorators.http import require_http_methods, require_POST
 
-from dashboard.access import Viewer, project_page, render_page
 from dashboard.accounts import audit
+from dashboard.accounts.access import Viewer, project_page, render_page
 from dashboard.links import link, public_url
+from dashboard.live.feeds import live_page, live_url
 from dashboard.notifications.forms import RuleForm
 from dashboard.notifications.jobs import address
-from dashboard.sockets.feeds import live_page, live_url
 from handoffs import wakeups
 from handoffs.models import Role
 from handoffs.notifications import channels, deliveries, wording

@@ -8,8 +8,8 @@ from prometheus_client import REGISTRY, Counter, Histogram, disable_created_metr
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
-from dashboard.operations.pulses import worker_is_alive
-from dashboard.relay import relay
+from dashboard.operations.heartbeats import worker_is_alive
+from dashboard.server.redis_relay import relay
 from handoffs import clock
 from handoffs.models import EscalationRow, PacketRow, Project
 from handoffs.notifications.deliveries import undelivered

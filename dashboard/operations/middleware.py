@@ -10,13 +10,13 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
-from dashboard.logs import route_of
+from dashboard.server.logs import route_of
 from handoffs.store.writer import DATABASE_AWAY, Unavailable, database_away
 
 logger = logging.getLogger("dashboard.requests")
 
 
-class Observer:
+class RequestLogMiddleware:
     sync_capable = async_capable = True
 
     def __init__(self, respond: Callable[[HttpRequest], Any]) -> None:

@@ -5,8 +5,8 @@ from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.views.decorators.http import require_http_methods
 
-from dashboard.access import Viewer, project_page, render_page
 from dashboard.accounts import audit
+from dashboard.accounts.access import Viewer, project_page, render_page
 from dashboard.links import link
 from dashboard.postmortems.models import PostMortem
 from handoffs.actions.deletion import delete_runs

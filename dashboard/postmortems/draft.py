@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from handoffs.details_of import PacketDetail, details_of
-
-from dashboard.pages.figures.measures import NO_DATA, money, whole
-from dashboard.pages.runs.previews import Preview, preview
+from dashboard.display.json_preview import Preview, preview
+from dashboard.display.numbers import NO_DATA, money, whole
 from handoffs.actions.escalations import views
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.json_values import Json
@@ -16,12 +14,13 @@ from handoffs.protocol.packet_state import PERSON
 from handoffs.protocol.packets import Finding
 from handoffs.protocol.terms import is_empty
 from handoffs.protocol.timestamps import SECOND
+from handoffs.queries.packet_details import PacketDetail, details_of
 from handoffs.queries.snapshots import Snapshot
 from rooms.durations import roughly
 from rooms.first_break import describe_break
 from rooms.floor_plan import FloorPlan, floor_plan
 from rooms.scene import Handoff
-from rooms.scene_builder import stage
+from rooms.scene_builder import build_scene
 from rooms.timeline import Timeline, timeline
 
 _GIVEN = {
@@ -75,7 +74,7 @@ class Decision:
 class Draft:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, self.run, self.lineage = snapshot, snapshot.run, snapshot.lineage
-        self.scene = stage(snapshot)
+        self.scene = build_scene(snapshot)
         self.handoffs = {each.id: each for each in self.scene.handoffs}
         self.first_break = describe_break(self.lineage)
         first = self.lineage.first_break

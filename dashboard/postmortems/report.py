@@ -12,9 +12,9 @@ from django.utils.http import content_disposition_header
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.text import slugify
 
+from dashboard.postmortems.contributions import contributions_to
 from dashboard.postmortems.draft import Draft
-from dashboard.postmortems.ticket import ticket
-from dashboard.postmortems.writing import writings
+from dashboard.postmortems.markdown_report import as_markdown
 from handoffs import clock
 from handoffs.models import Project
 from handoffs.queries.snapshots import Snapshot
@@ -26,9 +26,9 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-
 def report_response(
     project: Project, run: Snapshot, kind: Literal["html", "md"], download: bool = True
 ) -> HttpResponse:
-    draft, written = Draft(run), writings(project.pk, run.run.id)
+    draft, written = Draft(run), contributions_to(project.pk, run.run.id)
     if kind == "md":
-        response = HttpResponse(ticket(project, draft, written), content_type="text/markdown; charset=utf-8")
+        response = HttpResponse(as_markdown(project, draft, written), content_type="text/markdown; charset=utf-8")
     else:
         context = {
             "project": project,

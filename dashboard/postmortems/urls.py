@@ -1,15 +1,15 @@
 from django.urls import include, path
 
-from dashboard.postmortems import compare_page, edits, views
+from dashboard.postmortems.views import compare, edits, pages
 
 _OF_A_RUN = [
-    path("replay/", views.start_replay, name="replay"),
-    path("replay/steps/", views.replay_steps, name="replay-steps"),
-    path("compare/", compare_page.compare, name="compare"),
-    path("report/", views.report, name="report"),
+    path("replay/", pages.start_replay, name="replay"),
+    path("replay/steps/", pages.replay_steps, name="replay-steps"),
+    path("compare/", compare.compare, name="compare"),
+    path("report/", pages.report, name="report"),
     path("verdict/", edits.give_verdict, name="verdict"),
-    path("post-mortem/", views.post_mortem, name="post-mortem"),
-    path("post-mortem/history/", views.history, name="post-mortem-history"),
+    path("post-mortem/", pages.post_mortem, name="post-mortem"),
+    path("post-mortem/history/", pages.history, name="post-mortem-history"),
     path("post-mortem/start/", edits.start, name="post-mortem-start"),
     path("post-mortem/delete/", edits.delete, name="post-mortem-delete"),
     path("post-mortem/write/", edits.write, name="post-mortem-write"),
@@ -21,6 +21,6 @@ _OF_A_RUN = [
 ]
 
 urlpatterns = [
-    path("post-mortems/", views.post_mortems, name="post-mortems"),
+    path("post-mortems/", pages.post_mortems, name="post-mortems"),
     path("runs/<id:run_id>/", include(_OF_A_RUN)),
 ]

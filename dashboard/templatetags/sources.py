@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django import template
 from django.http import HttpRequest
 
-from dashboard.access import Viewer
+from dashboard.accounts.access import Viewer
 from dashboard.links import public_url
 from handoffs.ingest.submit import limits
 from handoffs.models import Role

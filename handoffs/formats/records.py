@@ -1,6 +1,6 @@
 """Records: another system's own facts, kept as they came, from which events are inferred.
 
-An adapter sees the records that just arrived and a shelf of all the earlier ones. It answers with events grouped by
+An adapter sees the records that just arrived and a store of all the earlier ones. It answers with events grouped by
 basis, a key of its choosing. The events of a basis replace whatever was inferred under that basis before, so a late
 record can correct an earlier guess.
 """

@@ -1,4 +1,4 @@
-"""Taking items in: every door hands them to `submit`, and answers with the receipt once they are committed."""
+"""Taking items in: every endpoint hands them to `submit`, and answers with the receipt once they are committed."""
 
 from collections.abc import Iterable
 from concurrent.futures import Future

@@ -39,11 +39,11 @@ def _note_happenings(project_state: StoredProjectState, **signal: Any) -> None:
     if not rules:
         return
     now = clock.now()
-    happenings = {each for changes in project_state.saved for each in _happenings(changes, now)}
+    occurrences = {each for changes in project_state.saved for each in _occurrences(changes, now)}
     notices = [
         Notice(rule_id=rule_id, **each._asdict())
         for rule_id, triggers in rules
-        for each in happenings
+        for each in occurrences
         if each.trigger in triggers
     ]
     Notice.objects.bulk_create(notices, ignore_conflicts=True)
@@ -55,7 +55,7 @@ def _forget_runs(project_id: int, run_ids: Collection[str], **signal: Any) -> No
         table.objects.filter(rule__project_id=project_id, run_id__in=run_ids).delete()
 
 
-def _happenings(changes: Changes, now: int) -> Iterator[_Happening]:
+def _occurrences(changes: Changes, now: int) -> Iterator[_Happening]:
     """`not_before` marks what was restored from an export, which is history even when its deadline fires later."""
     raised = {event.seq for event in changes.events if event.type == "escalation.raised"}
     for each in changes.escalations.values():

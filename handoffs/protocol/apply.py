@@ -1,4 +1,4 @@
-"""Applying a stored event to the books. Nothing here refuses, decides or reads a clock, so the log can be replayed."""
+"""Applying a stored event to a project's state. Nothing here decides or reads a clock, so the log can be replayed."""
 
 import msgspec
 

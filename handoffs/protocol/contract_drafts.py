@@ -1,4 +1,4 @@
-"""Contracts in hindsight: the one that past packets suggest, and what one would have done to them."""
+"""The contract that past packets suggest, and what one would have done to them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from handoffs.protocol.gate import action_for, breaches
 from handoffs.protocol.json_values import Json
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.terms import is_empty, verify
-from handoffs.protocol.timestamps import MILLISECOND, spell
+from handoffs.protocol.timestamps import MILLISECOND, format_duration
 
 _REQUIRABLE = ("rationale", "constraints", "idempotencyKey", "checksum", "references", "acceptanceCriteria", "budget")
 
@@ -101,4 +101,4 @@ def _after_the_gate(contract: Contract, past: PastPacket) -> Iterator[str]:
         ("timeoutMs", state.ended_at, "ended"),
     ):
         if body.get(field) and moment and not packet.waits and moment - packet.created_at > body[field] * MILLISECOND:
-            yield f"It was {deed} after {spell(moment - packet.created_at)}, later than {field} allows."
+            yield f"It was {deed} after {format_duration(moment - packet.created_at)}, later than {field} allows."

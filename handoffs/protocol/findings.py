@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from handoffs.protocol.packet_state import PacketEvaluation
 from handoffs.protocol.packets import FINAL, Finding, Packet, Severity, Side, Terms
-from handoffs.protocol.timestamps import MILLISECOND, spell
+from handoffs.protocol.timestamps import MILLISECOND, format_duration
 
 KINDS: dict[str, tuple[Severity, Side]] = {
     "contract_breach": ("error", "handoff"),
@@ -117,7 +117,7 @@ def unacknowledged(evaluation: PacketEvaluation) -> Iterator[str]:
         elif evaluation.terms and evaluation.terms.target != who:
             yield f"Its deadline passed with nobody taking it, and it is now assigned to {who}"
         elif evaluation.terms and evaluation.terms.ruling.ack_timeout_ms:
-            yield f"{who} did not acknowledge it within {_spell(evaluation.terms.ruling.ack_timeout_ms)}"
+            yield f"{who} did not acknowledge it within {_format(evaluation.terms.ruling.ack_timeout_ms)}"
         else:
             yield f"{who} never took it up"
 
@@ -174,7 +174,8 @@ def split_ownership(evaluation: PacketEvaluation) -> Iterator[str]:
 def acted_before_ack(evaluation: PacketEvaluation) -> Iterator[str]:
     if evaluation.hasty and evaluation.terms and evaluation.terms.ack_required:
         deed = f"called {evaluation.hasty.text or 'a tool'}" if evaluation.hasty.kind == "tool" else "returned a result"
-        yield f"{evaluation.hasty.actor or fold.state.target} {deed} without the acknowledgement that the packet requires"
+        who = evaluation.hasty.actor or evaluation.state.target
+        yield f"{who} {deed} without the acknowledgement that the packet requires"
 
 
 @rule
@@ -206,7 +207,7 @@ def stalled(evaluation: PacketEvaluation) -> Iterator[str]:
     state = evaluation.state
     if state.delivery == "acknowledged" and state.status not in FINAL:
         if evaluation.terms and "work" in evaluation.packet.overdue:
-            yield f"{state.owner} took it and had not finished after {_spell(evaluation.terms.timeout_ms)}"
+            yield f"{state.owner} took it and had not finished after {_format(evaluation.terms.timeout_ms)}"
         elif state.closed:
             yield f"{state.owner} took it and had not finished when the run did"
 
@@ -235,5 +236,5 @@ def _ended(evaluation: PacketEvaluation, how: str) -> str:
     return f"{state.owner or 'It'} {how}" + (f": {why}" if why else " and gave no reason")
 
 
-def _spell(milliseconds: float) -> str:
-    return spell(int(milliseconds * MILLISECOND))
+def _format(milliseconds: float) -> str:
+    return format_duration(int(milliseconds * MILLISECOND))

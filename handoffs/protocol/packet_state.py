@@ -1,4 +1,4 @@
-"""The fold: a packet's steps, in order, give its delivery, its status and its verdict."""
+"""A packet's steps, in order, give its delivery, its status and its verdict."""
 
 from msgspec import structs
 

@@ -1,4 +1,4 @@
-"""The books: the log and the state derived from it, as one writer sees them.
+"""A project's log and the state derived from it, as one writer sees them.
 
 This class keeps everything in memory, which is all that a replay needs. The write path subclasses it, loading what an
 event touches from the database and saving what changed.
@@ -45,7 +45,7 @@ class Policy:
 
 @dataclass
 class Changes:
-    """What has changed since the books were last saved."""
+    """What has changed since the state was last saved."""
 
     events: list[Event] = field(default_factory=list)
     packets: dict[str, Packet] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Steps: the events that can move a packet, cut down to what the fold needs."""
+"""Steps: the events that can move a packet, cut down to what its state depends on."""
 
 from handoffs.protocol.events import Event
 from handoffs.protocol.json_values import Json, brief, clean, fingerprint

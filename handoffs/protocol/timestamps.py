@@ -39,7 +39,7 @@ def parse(value: object) -> int:
     return moment
 
 
-def spell(duration: int) -> str:
+def format_duration(duration: int) -> str:
     """A length of time as a person would say it."""
     seconds = duration / SECOND
     for unit, size, least in (("days", 86_400, 172_800), ("h", 3_600, 7_200), ("min", 60, 120), ("s", 1, 1)):

@@ -7,12 +7,12 @@ from itertools import islice
 
 from django.db.models import QuerySet
 
-from handoffs.details_of import details_of
 from handoffs.models import PRESENCE, PacketRow, PresenceRow
 from handoffs.protocol.contract_drafts import Draft, PastPacket, TrialResult, try_contract
 from handoffs.protocol.contracts import Contract, split_ref
 from handoffs.protocol.findings import contract_breaches
 from handoffs.protocol.packets import Packet
+from handoffs.queries.packet_details import details_of
 from handoffs.store import sql
 from handoffs.store.placements import placements
 
@@ -60,7 +60,7 @@ def draft(project_id: int, source: str, target: str, without: str | None = None)
     return learnt
 
 
-def try_contract(project_id: int, contract: Contract) -> Trial:
+def try_on_history(project_id: int, contract: Contract) -> Trial:
     packets = [row.packet for row in _bound_by(project_id, contract)]
     outcomes = (
         try_contract(contract, PastPacket(each.packet, each.sent, each.result))

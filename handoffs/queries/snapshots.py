@@ -62,7 +62,7 @@ class Snapshot:
 
 @dataclass
 class _Playhead:
-    """A replay where it last stopped. Its books hold every event so far, of roughly `size` bytes."""
+    """A replay where it last stopped. Its state holds every event so far, of roughly `size` bytes."""
 
     version: int
     project_state: ProjectState
@@ -128,7 +128,7 @@ def _replayed(row: RunRow, at: int, key: tuple[object, ...]) -> Snapshot:
     for events in log.batches(rows, project_state.last_seq):
         apply.replay(project_state, events)
         head.size += sum(len(event.text) + 1_000 for event in events)
-    # The books go on changing, and a snapshot must not.
+    # The project's state goes on changing, and a snapshot must not.
     head.packets = head.packets | {name: _copy(packet) for name, packet in project_state.changes.packets.items()}
     project_state.changes = Changes()
     presences = [_copy(each) for each in project_state.presences.values() if each]

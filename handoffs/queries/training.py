@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 from handoffs.actions.contracts import all_contracts
 from handoffs.actions.escalations import views
-from handoffs.details_of import PacketDetail, details_of
 from handoffs.models import EscalationRow, PacketRow, RunRow
 from handoffs.protocol.json_values import Json, clean, dump, same
 from handoffs.protocol.packet_state import PERSON
 from handoffs.protocol.packets import Packet
+from handoffs.queries.packet_details import PacketDetail, details_of
 from handoffs.queries.run_batches import StoredRun, stored_runs
 
 Format = Literal["sft", "preference", "labelled"]

@@ -1,1 +1,1 @@
-"""The write path's storage: the books in a database, and the writer that commits them."""
+"""The write path's storage: a project's state in the database, and the writer that commits it."""

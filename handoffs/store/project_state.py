@@ -1,4 +1,4 @@
-"""The books of one project, for the length of one transaction."""
+"""The state of one project, for the length of one transaction."""
 
 import json
 from collections.abc import Iterable

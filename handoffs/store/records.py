@@ -1,4 +1,4 @@
-"""The shelf of other systems' records, in the database."""
+"""Other systems' records, in the database."""
 
 from collections.abc import Collection, Iterable
 

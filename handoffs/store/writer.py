@@ -1,6 +1,6 @@
 """The writer: commits whatever has queued in a serving process.
 
-A job is a function of a project's books. Its future resolves only after the commit. Jobs of one project share a
+A job is a function of a project's state. Its future resolves only after the commit. Jobs of one project share a
 transaction, so that many small requests pay for one sync of the disk, and projects take turns.
 """
 
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 committing = Signal()
-"""Sent with `project_state` inside the transaction, after they are saved. `books.saved` is all that changed."""
+"""Sent with `project_state` inside the transaction, after it is saved. Its `saved` is all that changed."""
 
 DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
 """Unreachable, locked, full, or read-only after a failover."""

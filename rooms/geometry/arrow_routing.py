@@ -1,6 +1,6 @@
 """Coordinates for the floor plan's rooms, and for arrows that never cross one.
 
-Rooms are stacked in columns. An arrow leaves by a door in a side wall, runs up or down the *gutter* between two
+Rooms are stacked in columns. An arrow leaves by a door in a side wall, segments up or down the *gutter* between two
 columns, and gets past a column through a *gap* between two of its rooms. Walls, gutters and gaps all grow to hold what
 uses them, so there is always a way. The many arrows of a hub share one *trunk* and part near their own rooms.
 """
@@ -12,7 +12,7 @@ from itertools import pairwise
 from math import ceil
 
 from rooms.geometry.columns import Place
-from rooms.geometry.line_order import Run, assign_tracks
+from rooms.geometry.line_order import Segment, assign_tracks
 
 LABEL_HEIGHT = 20
 
@@ -240,20 +240,20 @@ class _Planner:
         near, far = way.walls
         return 0 if None not in way.trunk and self._faces_right(far) and not self._faces_right(near) else -1
 
-    def _runs(self) -> list[dict[Trunk, Run]]:
-        runs: list[dict[Trunk, Run]] = [defaultdict(Run) for _ in self.stacks]
+    def _segments(self) -> list[dict[Trunk, Segment]]:
+        segments: list[dict[Trunk, Segment]] = [defaultdict(Segment) for _ in self.stacks]
         for way in self.ways:
             columns = [self.column[way.near], *(column for column, _ in way.gaps), self.column[way.far]]
             for step, gutter in enumerate(way.gutters):
                 if way.ys[step] != way.ys[step + 1]:
-                    run = runs[gutter][way.trunk]
+                    run = segments[gutter][way.trunk]
                     for end in (step, step + 1):
                         (run.left if columns[end] == gutter else run.right).add(way.ys[end])
-        return runs
+        return segments
 
     def _spread(self) -> Layout:
         """Give each gutter the width for its labels and tracks, which settles every x."""
-        runs = self._runs()
+        segments = self._segments()
         zones: defaultdict[tuple[int, bool], int] = defaultdict(lambda: _CLEARANCE + 4)
         for way in self.ways:
             wall = way.walls[self._label_end(way)]
@@ -263,7 +263,7 @@ class _Planner:
         lefts, tracks, x = [], {}, _MARGIN
         for gutter, width in enumerate(self.widths):
             lefts.append(x)
-            numbers = assign_tracks(runs[gutter])
+            numbers = assign_tracks(segments[gutter])
             needed = zones[gutter, True] + _TRACK * max(numbers.values(), default=0) + zones[gutter, False]
             span = max(needed, _GUTTER) if gutter + 1 < len(self.widths) else needed if numbers else _MARGIN
             first = x + width + zones[gutter, True] + (span - needed) // 2
@@ -275,7 +275,7 @@ class _Planner:
             for room, column in self.column.items()
         }
         paths = {link: self._drop(link, boxes) for link in self.drops}
-        paths |= {way.link: self._path(way, boxes, tracks, runs) for way in self.ways}
+        paths |= {way.link: self._path(way, boxes, tracks, segments) for way in self.ways}
         lowest = max([*map(self._bottom, boxes), *(y for way in self.ways for y in way.ys)])
         return Layout(x, lowest + _MARGIN, boxes, paths)
 
@@ -290,7 +290,11 @@ class _Planner:
         return Path(points if source is upper else points[::-1], label)
 
     def _path(
-        self, way: _Way, boxes: dict[str, Box], tracks: dict[tuple[int, Trunk], int], runs: list[dict[Trunk, Run]]
+        self,
+        way: _Way,
+        boxes: dict[str, Box],
+        tracks: dict[tuple[int, Trunk], int],
+        segments: list[dict[Trunk, Segment]],
     ) -> Path:
         xs = [boxes[wall[0]].x + (boxes[wall[0]].width if self._faces_right(wall) else 0) for wall in way.walls]
         points = [(xs[0], way.ys[0])]
@@ -301,7 +305,7 @@ class _Planner:
 
         end = self._label_end(way)
         wall, y = way.walls[end], way.ys[end]
-        if len(points) == 2 and not any(run.passes(y, LABEL_HEIGHT) for run in runs[wall[1]].values()):
+        if len(points) == 2 and not any(run.passes(y, LABEL_HEIGHT) for run in segments[wall[1]].values()):
             x = sum(xs) // 2
         else:
             x = xs[end] + (_CLEARANCE + way.link.label_width // 2) * (1 if self._faces_right(wall) else -1)

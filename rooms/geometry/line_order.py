@@ -10,7 +10,7 @@ Key = TypeVar("Key")
 
 
 @dataclass
-class Run:
+class Segment:
     """A vertical line, as the heights at which it is joined from the left and from the right."""
 
     left: set[int] = field(default_factory=set)
@@ -23,22 +23,24 @@ class Run:
     def passes(self, y: int, within: int = 0) -> bool:
         return self.span[0] - within <= y <= self.span[1] + within
 
-    def overlaps(self, other: "Run") -> bool:
+    def overlaps(self, other: "Segment") -> bool:
         return self.passes(other.span[0], 12) or other.passes(self.span[0], 12)
 
 
-def assign_tracks(runs: Mapping[Key, Run]) -> dict[Key, int]:
+def assign_tracks(segments: Mapping[Key, Segment]) -> dict[Key, int]:
     """Number the lines so that few cross. Lines that do not overlap may share a number."""
     order: list[Key] = []
-    for key, run in runs.items():
-        extra = (_crossings(runs[other], run) - _crossings(run, runs[other]) for other in order)
+    for key, run in segments.items():
+        extra = (_crossings(segments[other], run) - _crossings(run, segments[other]) for other in order)
         costs = list(accumulate(extra, initial=0))
         order.insert(costs.index(min(costs)), key)
     tracks: dict[Key, int] = {}
     for key in order:
-        tracks[key] = max((track + 1 for other, track in tracks.items() if runs[key].overlaps(runs[other])), default=0)
+        tracks[key] = max(
+            (track + 1 for other, track in tracks.items() if segments[key].overlaps(segments[other])), default=0
+        )
     return tracks
 
 
-def _crossings(left: Run, right: Run) -> int:
+def _crossings(left: Segment, right: Segment) -> int:
     return sum(map(right.passes, left.right)) + sum(map(left.passes, right.left))

@@ -55,4 +55,4 @@ def explained(finding: Finding) -> str:
 
 @register.filter
 def milliseconds(length: float) -> str:
-    return timestamps.spell(int(length * timestamps.MILLISECOND))
+    return timestamps.format_duration(int(length * timestamps.MILLISECOND))

@@ -15,7 +15,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from dashboard import asgi
-from dashboard.sockets.feeds import PAGES
+from dashboard.live.feeds import PAGES
 from handoffs.models import Role
 from handoffs.store.writer import writer
 from tests.access import policy

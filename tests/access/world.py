@@ -8,8 +8,8 @@ from django.apps import apps
 from django.contrib.auth.models import User
 from django.test import Client
 
-from dashboard.access import Viewer
 from dashboard.accounts import members
+from dashboard.accounts.access import Viewer
 from dashboard.accounts.models import Membership
 from handoffs.actions.tokens import create_token
 from handoffs.models import Project, RecordRow, Role, Token

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from dashboard.accounts import audit
 from dashboard.accounts.models import AuditEntry
-from dashboard.accounts.pages.audit import csv_chunks
+from dashboard.accounts.views.audit import csv_chunks
 from handoffs.actions.rebuild import rebuild
 from handoffs.ingest.exports import export_lines
 from handoffs.models import EscalationRow, EventRow, Project, RunRow

@@ -18,8 +18,8 @@ LAUNCHER = """
 import os, django
 os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
 django.setup()
-import dashboard.sockets.socket, dashboard.cli
-dashboard.sockets.socket.RECHECK_SECONDS = 3600
+import dashboard.live.base_socket, dashboard.cli
+dashboard.live.base_socket.RECHECK_SECONDS = 3600
 dashboard.cli.main()
 """
 

@@ -8,7 +8,7 @@ import time
 from playwright.sync_api import sync_playwright
 
 from tests.benchmarks.harness import Figure, fresh_server, p95
-from tests.run_pages.stories import busy, deliver, lately, refund
+from tests.runs.stories import busy, deliver, lately, refund
 
 # Chromium and this process read the same clock. The time is taken in the frame that first has the row.
 WATCH = """() => {

@@ -9,9 +9,9 @@ import pytest
 
 from handoffs.ingest.exports import export_lines
 from handoffs.queries.snapshots import snapshot
+from tests.formats.otlp.memory import bodies
+from tests.formats.otlp.test_decoding import as_json
 from tests.formats.recorded import DATA, JSON_FILES, MAILMAN, items_of
-from tests.otlp.memory import bodies
-from tests.otlp.test_decoding import as_json
 from tests.support.agents import Agents
 
 PACKETS = items_of(MAILMAN / "packets-complete.jsonl")

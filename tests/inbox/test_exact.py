@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dashboard.pages.inbox import editing, exact
+from dashboard.display import json_exact
+from dashboard.inbox import editing
 
 texts = st.text(st.characters() | st.sampled_from('\\n\n\r"<&\u202e\u200b\ud800\u3164аa'), max_size=8)
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts
@@ -22,8 +23,8 @@ def on_screen(markup):
 @settings(max_examples=150)
 @given(values)
 def test_what_is_on_the_screen_reads_back_as_the_value(value):
-    text = on_screen(exact.show(value).html).replace("\n", "")
-    assert not any(map(exact.is_hidden, text))
+    text = on_screen(json_exact.show(value).html).replace("\n", "")
+    assert not any(map(json_exact.is_hidden, text))
     assert repr(json.loads(text)) == repr(value)
     assert repr(editing.from_json(editing.as_json(value))) == repr(value)
 
@@ -40,28 +41,28 @@ def test_a_form_sent_back_untouched_changes_nothing(proposal, kind):
 @given(values, values)
 def test_no_difference_goes_unlisted(before, after):
     differ = json.dumps(before, sort_keys=True) != json.dumps(after, sort_keys=True)
-    assert bool(list(exact.changes(before, after))) == differ
+    assert bool(list(json_exact.changes(before, after))) == differ
 
 
 @pytest.mark.parametrize(
     ("value", "cautions"),
     [
-        ("DE89\u202e0073", [exact.HIDDEN]),
-        ("ok\U000e0041", [exact.HIDDEN]),
-        ("pаypal.example", [exact.MIXED]),
-        (2**53, [exact.HUGE]),
+        ("DE89\u202e0073", [json_exact.HIDDEN]),
+        ("ok\U000e0041", [json_exact.HIDDEN]),
+        ("pаypal.example", [json_exact.MIXED]),
+        (2**53, [json_exact.HUGE]),
         ("Grüße,\nПривет, שלום, 你好", []),
     ],
 )
 def test_cautions(value, cautions):
-    assert list(exact.show(value).cautions) == cautions
+    assert list(json_exact.show(value).cautions) == cautions
 
 
 def test_a_change_deep_in_a_long_text_or_list_is_what_is_shown():
-    (change,) = exact.changes("a" * 50_000 + "900" + "b" * 50_000, "a" * 50_000 + "9" + "b" * 50_000)
+    (change,) = json_exact.changes("a" * 50_000 + "900" + "b" * 50_000, "a" * 50_000 + "9" + "b" * 50_000)
     assert "a900b" in change.before.html and "a9b" in change.after.html and change.after.whole
 
-    (change,) = exact.changes({"rows": list(range(500))}, {"rows": [each for each in range(500) if each != 7]})
+    (change,) = json_exact.changes({"rows": list(range(500))}, {"rows": [each for each in range(500) if each != 7]})
     assert (change.path, on_screen(change.before.html), change.after) == ("rows[7]", "7", None)
 
 

@@ -166,7 +166,7 @@ def test_a_project_without_rules_pays_one_read(agents):
 
 
 def test_starting_up_does_not_load_apprise():
-    check = "import django, sys; django.setup(); import dashboard.asgi, dashboard.background; "
+    check = "import django, sys; django.setup(); import dashboard.asgi, dashboard.jobs.schedule; "
     check += "sys.exit('apprise' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0
 

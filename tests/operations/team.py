@@ -63,9 +63,9 @@ def metric(server, name, **labels):
 
 def inbox_socket(server, signed_in_at=None, **options):
     """The socket of an open inbox page."""
-    door = signed_in_at or server
+    endpoint = signed_in_at or server
     with httpx.Client(trust_env=False, timeout=60) as browser:
-        cookie = browser.get(door.sign_in_link()).cookies["transom_session"]
+        cookie = browser.get(endpoint.sign_in_link()).cookies["transom_session"]
     headers = {"Cookie": f"transom_session={cookie}", "Origin": server.url}
     url = f"ws://127.0.0.1:{server.port}/ws/p/default/inbox/"
     return lambda: connect(url, additional_headers=headers, proxy=None, max_size=None, open_timeout=60, **options)

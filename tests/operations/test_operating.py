@@ -16,9 +16,9 @@ from django.db import OperationalError
 from django.utils import timezone
 from websockets.sync.client import connect
 
-from dashboard.logs import Formatter
-from dashboard.operations import pulses
+from dashboard.operations import heartbeats
 from dashboard.operations.models import Pulse
+from dashboard.server.logs import Formatter
 from tests.operations.team import metric
 from tests.support.agents import Agents, Api
 from tests.support.server import ROOT, Server, eventually, free_port
@@ -62,7 +62,7 @@ def test_the_settings_page_warns_only_while_a_worker_is_expected_and_missing(sig
     assert not warns()
     settings.REDIS_URL = "redis://127.0.0.1:1/0"
     assert warns()
-    pulses.note_worker(0)
+    heartbeats.note_worker(0)
     assert not warns()
     Pulse.objects.update(seen=timezone.now() - timedelta(minutes=1))
     assert warns()
@@ -121,11 +121,13 @@ def test_metrics_are_off_without_a_token(client, db):
 
 
 def test_celery_redis_and_prometheus_are_not_loaded_in_the_default_mode(tmp_path):
-    code = "import sys, dashboard.asgi, dashboard.background; print(*sys.modules)"
+    code = "import sys, dashboard.asgi, dashboard.jobs.schedule; print(*sys.modules)"
 
     modules = Server(tmp_path, DATABASE_URL="", REDIS_URL="").run("shell", "--no-imports", "-c", code).stdout.split()
 
-    assert {"dashboard.relay", "celery", "redis", "prometheus_client"}.intersection(modules) == {"dashboard.relay"}
+    assert {"dashboard.server.redis_relay", "celery", "redis", "prometheus_client"}.intersection(modules) == {
+        "dashboard.server.redis_relay"
+    }
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from dashboard.postmortems.markdown_report import _text
 from dashboard.postmortems.models import Action, Comment, PostMortem, Revision
-from dashboard.postmortems.ticket import _text
 from handoffs.models import Project
 from tests.postmortems.stories import refund
 from tests.support.agents import Agents

@@ -3,7 +3,7 @@ from dataclasses import astuple
 from handoffs.queries.snapshots import snapshot
 from handoffs.store.placements import place
 from rooms import scene_builder
-from tests.run_pages.stories import refund
+from tests.runs.stories import refund
 from tests.support.agents import Agents
 
 
@@ -16,7 +16,7 @@ def test_a_run_staged_event_by_event_is_as_one_staged_afresh(project, api, clock
     story.send("run.finished")
 
     def staged():
-        return [astuple(each) for each in scene_builder.stage(snapshot(project, story.run), clock.now()).handoffs]
+        return [astuple(each) for each in scene_builder.build_scene(snapshot(project, story.run), clock.now()).handoffs]
 
     for event in [*story.events[1:], story.events[0], None]:
         sender.post("events", event) if event else place(project.pk, "critic", "intake")

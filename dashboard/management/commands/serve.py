@@ -32,8 +32,9 @@ class Command(TransomCommand):
 
     def handle(self, *arguments: Any, **options: Any) -> None:
         # Importing these starts Twisted's reactor and loads every view, which no other command should pay for.
-        from dashboard import background, server
         from dashboard.asgi import application
+        from dashboard.jobs import schedule
+        from dashboard.server import daphne_limits
 
         host = options["host"]
         listener = _listen(host, options["port"])
@@ -43,14 +44,14 @@ class Command(TransomCommand):
         with alone():
             token = set_up()
         self._welcome(token)
-        with background.running():
+        with schedule.running():
             if options["demo"]:
                 from dashboard.demo.player import start_demo
 
                 start_demo()
             connection.close()
             _collect_less_often()
-            server.serve(application, listener)
+            daphne_limits.serve(application, listener)
 
     def _welcome(self, token: str | None) -> None:
         lines = [f"Transom is at {public_url()} and keeps its data in {settings.TRANSOM_DATA_DIR}"]

@@ -1,7 +1,7 @@
 from django import template
 from django.conf import settings
 
-from dashboard.operations.pulses import worker_is_alive
+from dashboard.operations.heartbeats import worker_is_alive
 
 register = template.Library()
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from django import template
 
-from dashboard.access import Viewer
+from dashboard.accounts.access import Viewer
 from dashboard.postmortems.models import Comment, PostMortem
 from dashboard.postmortems.replay import events_of
 from handoffs.protocol.json_values import clean

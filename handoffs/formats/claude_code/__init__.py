@@ -1,6 +1,6 @@
 """Claude Code: the lines of its transcripts, and its hooks.
 
-`lines` and `hooks` read either into the same `happenings`, from which `session` works out the handoffs. A record's
+`transcript` and `hooks` read either into the same `entries`, from which `session` works out the handoffs. A record's
 group is its run's, and its link names the subagent that it comes from.
 """
 

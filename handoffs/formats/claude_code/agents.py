@@ -19,7 +19,7 @@ _ALIASES = ("team-lead", "main")
 _KEPT = 100
 
 
-class Agents:
+class Roster:
     def __init__(self, notes: AdapterState, group: str) -> None:
         self._notes, self._group = notes, group
         self.session = self._note("session", Session)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from handoffs.formats.adapter_state import AdapterState
 from handoffs.formats.claude_code import entries as h
 from handoffs.formats.claude_code import hooks, transcript
-from handoffs.formats.claude_code.agents import Agents
+from handoffs.formats.claude_code.agents import Roster
 from handoffs.formats.claude_code.entries import FORMAT, LEAD, SEND, SPAWNS, USER, link_of
 from handoffs.formats.claude_code.state import Job, Mark
 from handoffs.formats.lenient_json import event, moment, name, text, told
@@ -24,7 +24,7 @@ def infer(runs: Mapping[str, str], now: int, fresh: list[Record], record_store: 
     """`runs` has the run of each record's group."""
     notes, groups = AdapterState(record_store), dict.fromkeys(record.group or "" for record in fresh)
     notes.meet(set(groups))
-    sessions = {group: _Session(Agents(notes, group), group, runs[group], now) for group in groups}
+    sessions = {group: _Session(Roster(notes, group), group, runs[group], now) for group in groups}
     for record in fresh:
         sessions[record.group or ""].take(record)
     inferred: Inferred = {}
@@ -35,8 +35,8 @@ def infer(runs: Mapping[str, str], now: int, fresh: list[Record], record_store: 
 
 
 class _Session:
-    def __init__(self, crew: Agents, group: str, run: str, now: int) -> None:
-        self.crew, self.state, self.group, self.run, self.now = crew, crew.session, group, run, now
+    def __init__(self, roster: Roster, group: str, run: str, now: int) -> None:
+        self.roster, self.state, self.group, self.run, self.now = roster, roster.session, group, run, now
         self._told: dict[str, tuple[int, list[Json]]] = {}
 
     def take(self, record: Record, again: bool = False) -> None:
@@ -59,12 +59,12 @@ class _Session:
 
     def conclude(self, record_store: RecordStore) -> Inferred:
         last_at, done = self.state.last_at, set[str]()
-        while agent := next((each for each in self.crew.misread if each not in done), None):
+        while agent := next((each for each in self.roster.misread if each not in done), None):
             done.add(agent)
             for record in sorted(record_store.linked(link_of(self.group, agent)), key=_time):
                 self.take(record, again=True)
         self.state.last_at = last_at
-        for job in self.crew.changed.values():
+        for job in self.roster.changed.values():
             for stage, mark, said in job.stages():
                 self._tell(f"{self.group}/{job.packet}/{stage}", mark or job.sent, *([said] if mark else ()))
         return {basis: events for basis, (_, events) in sorted(self._told.items(), key=lambda pair: pair[1][0])}
@@ -75,10 +75,10 @@ class _Session:
         self.speaker: str | None = LEAD
         if not self.agent_id:
             return True
-        agent, kind = self.crew.agent(self.agent_id), name(self.record.body.get("agent_type"))
+        agent, kind = self.roster.agent(self.agent_id), name(self.record.body.get("agent_type"))
         prompt = next((each.text for each in happened if isinstance(each, h.Prompted)), None)
         if agent.name is None and not agent.last_at:
-            self.crew.recognise(self.agent_id, kind, prompt)
+            self.roster.recognise(self.agent_id, kind, prompt)
         agent.last_at = max(agent.last_at, self.at)
         # Speaking gives an agent a seat for good, so one that is known only by its id speaks once it has a name.
         self.speaker = agent.name or kind
@@ -86,8 +86,8 @@ class _Session:
         is_helper = (self.live and not kind) or self.agent_id.startswith(("acompact", "aprompt_suggestion"))
         return bool(agent.name) or not is_helper or any(isinstance(each, h.Asked) for each in happened)
 
-    def _apply(self, happening: h.Entry) -> None:
-        match happening:
+    def _apply(self, entry: h.Entry) -> None:
+        match entry:
             case h.Prompted(said) if not self.agent_id:
                 self._prompted(said)
             case h.Prompted() | h.Started():
@@ -97,15 +97,15 @@ class _Session:
                 if said.strip():
                     self.events.append(event("message.posted", None, self.speaker, text=said))
             case h.Called():
-                self._called(happening)
+                self._called(entry)
             case h.Returned():
-                self._returned(happening)
+                self._returned(entry)
             case h.Notified():
-                self._notified(happening)
+                self._notified(entry)
             case h.Heard(teammate):
-                self.crew.sign(self.crew.addressee(teammate), self._mark("completed"))
+                self.roster.sign(self.roster.addressee(teammate), self._mark("completed"))
             case h.Asked():
-                self._asked(happening)
+                self._asked(entry)
             case h.Interrupted(session_ended):
                 self._abandon_turn("The session ended." if session_ended else "The user interrupted it.")
                 self.events += [event("run.finished", None, None)] if session_ended and self.state.named else []
@@ -121,8 +121,8 @@ class _Session:
         self.events.append(event("message.posted", None, USER, text=said, to=LEAD))
 
     def _abandon_turn(self, why: str) -> None:
-        if not self.agent_id and (turn := self.crew.job(self.state.turn)) and turn.ended is None:
-            self.crew.change(turn).ended = self._mark("cancelled", why)
+        if not self.agent_id and (turn := self.roster.job(self.state.turn)) and turn.ended is None:
+            self.roster.change(turn).ended = self._mark("cancelled", why)
 
     def _unanswered(self) -> Mark | None:
         """A transcript is often copied in the middle of a turn, which is no fault of the lead's."""
@@ -133,12 +133,12 @@ class _Session:
         self._name_run(self._untitled(), unless_named=True)
         mark, job = self._mark(ending, said if ending else None), self._job()
         if job and not job.is_message:
-            self.crew.change(job).heard = job.heard or Mark(mark.at, mark.record)
+            self.roster.change(job).heard = job.heard or Mark(mark.at, mark.record)
             if not self.agent_id:
                 job.ended, job.stopped = mark if ending else None, self._unanswered()
             elif ending or not job.is_teammate:
                 job.stopped = mark if ending else None
-        self.crew.sign(self.actor, mark, self.agent_id)
+        self.roster.sign(self.actor, mark, self.agent_id)
         return job.packet if job else None
 
     def _called(self, call: h.Called) -> None:
@@ -148,7 +148,7 @@ class _Session:
             kind = name(given.get("subagent_type")) or "general-purpose"
             target, objective, payload = name(given.get("name"), kind), given.get("description"), given.get("prompt")
         elif address and address != "*":
-            kind, target = "", name(self.crew.addressee(address))
+            kind, target = "", name(self.roster.addressee(address))
             objective, payload = given.get("summary"), given.get("message", given.get("content"))
         else:
             kind, target, objective, payload = "", None, None, None
@@ -157,40 +157,40 @@ class _Session:
             summary = text(_gist(given) or given, 500)
             self.events.append(event("tool.invoked", parent, self.actor, toolName=call.tool, toolInputSummary=summary))
             return
-        job = self.crew.job(self.crew.packet_id(call.id))
+        job = self.roster.job(self.roster.packet_id(call.id))
         if job is None:
             job = self._create(call.id, target, is_message=not kind)
-            job.recipient = address and self.crew.recipient(address)
-            self.crew.expect(job, kind, h.prose(payload)) if kind else self.crew.post(job)
+            job.recipient = address and self.roster.recipient(address)
+            self.roster.expect(job, kind, h.prose(payload)) if kind else self.roster.post(job)
         if job.sent.record == self.record.key:
             terms = {"objective": text(objective or payload, 4000), "payload": payload, "parentPacketId": parent}
             self._tell_created(job, self.actor, ackTimeoutMs=None if self.live else 0, **terms)
 
     def _returned(self, result: h.Returned) -> None:
         tool = self.state.tools.pop(result.id, None)
-        job = None if tool else self.crew.job(self.crew.packet_id(result.id))
+        job = None if tool else self.roster.job(self.roster.packet_id(result.id))
         if job is None:
             outcome = {"toolStatus": "error" if result.failure else "ok", "toolOutputSummary": text(result.text, 500)}
             packet = self._act()
             self.events.append(event("tool.returned", packet, self.actor, toolName=tool or result.tool, **outcome))
         elif not job.is_message:
-            self._task_returned(self.crew.change(job), result)
+            self._task_returned(self.roster.change(job), result)
         elif result.failure or result.response.get("success") is False:
-            self.crew.change(job).undeliverable = True
+            self.roster.change(job).undeliverable = True
             reason = result.response.get("message") or result.response.get("error") or result.text
             job.heard, job.ended = None, self._mark("failed", text(reason))
 
     def _task_returned(self, job: Job, result: h.Returned) -> None:
         response, named = result.response, _AGENT_ID.search(result.text[-2000:])
-        self.crew.started(job)
+        self.roster.started(job)
         if agent_id := name(response.get("agentId"), response.get("agent_id"), named and named[1]):
-            self.crew.confirm(agent_id, job)
+            self.roster.confirm(agent_id, job)
         status = response.get("status") or (result.text.startswith("Async agent launched") and "async_launched")
         if not result.failure and status in ("async_launched", "remote_launched", "teammate_spawned"):
             job.launched = self._mark()
             if status == "teammate_spawned" and not job.is_teammate:
                 job.is_teammate = True
-                self.crew.post(job)
+                self.roster.post(job)
             return
         tokens = response.get("totalTokens")
         counted = tokens if type(tokens) is int and 0 < tokens < 2**53 else None
@@ -200,7 +200,7 @@ class _Session:
             took = response.get("totalDurationMs")
             if isinstance(took, int | float) and 0 <= took * timestamps.MILLISECOND <= self.at - job.sent.at + _SKEW:
                 job.launched = Mark(max(job.sent.at, self.at - int(took * timestamps.MILLISECOND)), self.record.key)
-            self.crew.sign(job.target, self._mark(job.ended.status, result.text), agent_id)
+            self.roster.sign(job.target, self._mark(job.ended.status, result.text), agent_id)
 
     def _notified(self, notice: h.Notified) -> None:
         identity, queued = fingerprint(notice[:4]), self.state.queued
@@ -209,14 +209,14 @@ class _Session:
             return
         if notice.queued:
             self.state.queued = [*queued[-_KEPT:], identity]
-        agent = self.crew.known(notice.task)
-        job = self.crew.job(notice.call and self.crew.packet_id(notice.call))
-        if job := job or self.crew.job(agent.jobs[-1][1] if agent and agent.jobs else None):
+        agent = self.roster.known(notice.task)
+        job = self.roster.job(notice.call and self.roster.packet_id(notice.call))
+        if job := job or self.roster.job(agent.jobs[-1][1] if agent and agent.jobs else None):
             mark = self._mark(notice.status, notice.text)
             # An agent that a message woke again reports under the same ids, and that is the message's result.
             if job.ended is None:
-                self.crew.change(job).ended = mark
-            self.crew.sign(job.target, mark, notice.task if agent else None)
+                self.roster.change(job).ended = mark
+            self.roster.sign(job.target, mark, notice.task if agent else None)
 
     def _asked(self, asked: h.Asked) -> None:
         gist = _gist(asked.input) if isinstance(asked.input, dict) else None
@@ -231,10 +231,10 @@ class _Session:
         self.events.append(event("escalation.raised", self._act(), self.actor, **details))
 
     def _job(self) -> Job | None:
-        return self.crew.working_on(self.agent_id or None, self.actor, self.at)
+        return self.roster.working_on(self.agent_id or None, self.actor, self.at)
 
     def _create(self, call: str, target: str, is_message: bool = False) -> Job:
-        return self.crew.change(Job(self.crew.packet_id(call), target, self._mark(), is_message))
+        return self.roster.change(Job(self.roster.packet_id(call), target, self._mark(), is_message))
 
     def _tell_created(self, job: Job, source: str, **terms: object) -> None:
         created = event("packet.created", job.packet, source, source=source, target=job.target, **terms)

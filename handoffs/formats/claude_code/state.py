@@ -36,7 +36,7 @@ class Job(Struct):
     stopped: Mark | None = None
     undeliverable: bool = False
     recipient: str | None = None
-    """The id that a message was addressed to. Agents with no name of their own share that of their type."""
+    """The id that a message was addressed to. Roster with no name of their own share that of their type."""
 
     def stages(self) -> Iterator[tuple[str, Mark | None, Json]]:
         ended, taken = self.ended or self.stopped, min(filter(None, (self.launched, self.heard)), default=None, key=_at)

@@ -105,7 +105,7 @@ class _ClaudeCode(Recording):
 
 
 class _Chat(Recording):
-    def survey(self, stored: Stored) -> None:
+    def scan(self, stored: Stored) -> None:
         """Read the file through once, as a message's meaning depends on those after it."""
         # Two runs of one task start alike. A file that differs from what was imported under its name is another.
         while difference := self._first_difference(stored):
@@ -181,7 +181,7 @@ def recognise(source: Source, name: str, run: str | None, stored: Stored) -> Rec
         return _ClaudeCode(source, name, kind, first, run)
     if kind == chat.FORMAT:
         recording = _Chat(source, name, kind, first, run)
-        recording.survey(stored)
+        recording.scan(stored)
         return recording
     return Recording(source, name, kind, first, run)
 

@@ -60,7 +60,7 @@ def infer(fresh: list[Record], record_store: RecordStore) -> Inferred:
 
 
 class _Families:
-    """The shelf, asking only once what points to a packet."""
+    """The stored records, asking only once what points to a packet."""
 
     def __init__(self, record_store: RecordStore) -> None:
         self.record_store = record_store

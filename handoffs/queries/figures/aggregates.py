@@ -73,9 +73,11 @@ class Aggregate:
 
     def by_route(self) -> dict[Route, "Aggregate"]:
         """Flaky routes first, then the most broken, then the busiest."""
-        tallies = {route: Aggregate(samples) for route, samples in _grouped(self.samples).items()}
-        sent = [route for route, tally in tallies.items() if tally.sums["sent"]]
-        return {route: tallies[route] for route in sorted(sent, key=lambda route: (tallies[route]._rank(), route))}
+        aggregates = {route: Aggregate(samples) for route, samples in _grouped(self.samples).items()}
+        sent = [route for route, aggregate in aggregates.items() if aggregate.sums["sent"]]
+        return {
+            route: aggregates[route] for route in sorted(sent, key=lambda route: (aggregates[route]._rank(), route))
+        }
 
     def first_breaks(self) -> list[Break]:
         """The commonest first."""

@@ -47,7 +47,7 @@ class _Cache:
 _cache = _Cache()
 
 
-def survey(project: Project, since: int | None = None, most: int | None = None) -> SampleSet:
+def collect_samples(project: Project, since: int | None = None, most: int | None = None) -> SampleSet:
     """Everything from `since` on; with `most`, only the latest runs, up to about that many packets."""
     rows = RunRow.objects.filter(project=project).order_by("-last_at")
     if since is not None:

@@ -1,0 +1,1 @@
+"""Showing JSON and numbers to people."""

@@ -1,0 +1,228 @@
+"""The routes page, the packets behind each of its figures, and the download of training data."""
+
+from collections.abc import Callable
+from typing import Any, get_args
+
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
+from django.views.decorators.http import require_safe
+
+from dashboard.accounts.access import Viewer, project_page, render_page
+from dashboard.display.numbers import money, whole
+from dashboard.figures import measures
+from dashboard.figures.charts import Buckets
+from dashboard.figures.downloads import training_response
+from dashboard.figures.measures import MARKS, Measure, Spelling, latency, percent
+from dashboard.figures.scope import MOST_PACKETS, PERIODS, Scope
+from handoffs import clock
+from handoffs.models import RunRow
+from handoffs.protocol.json_values import clean
+from handoffs.queries.figures.aggregates import RATIOS, Aggregate
+from handoffs.queries.figures.samples import Route, Sample
+from handoffs.queries.training import Format
+
+_ROUTES_A_PAGE, _SAMPLES_A_PAGE, _MOST_BREAKS, _MOST_TARGETS = 25, 100, 8, 200
+
+_RANKED: dict[str, tuple[Callable[[Sample], float | None], Spelling]] = {
+    "ack": (lambda each: each.ack_ms, latency),
+    "completion": (lambda each: each.completion_ms, latency),
+    "tokens": (lambda each: each.amount("tokens") if each.amount("runs_with_tokens") else None, whole),
+    "cost": (lambda each: each.amount("cost") if each.amount("runs_with_cost") else None, money),
+    "evidence_lost": (lambda each: each.amount("evidence_lost") or None, whole),
+}
+"""The lists that go by an amount, largest first. The others go by time."""
+
+
+@project_page()
+@require_safe
+def routes(request: HttpRequest, viewer: Viewer) -> HttpResponse:
+    scope = Scope.read(viewer.project, request.GET, clock.now())
+    samples, cut_at = scope.samples()
+    context = {
+        "section": "routes",
+        "scope": scope,
+        "periods": [(key, label, scope.link(period=key)) for key, (label, _) in PERIODS.items()],
+        "all_routes": scope.link(source=None, target=None),
+        "cut_at": cut_at,
+        "most": MOST_PACKETS,
+        "uncapped": scope.link(uncapped=True),
+    }
+    if samples:
+        context |= _figures(scope, Aggregate(samples), Buckets(samples), request.GET.get("page"))
+    else:
+        context["has_runs"] = RunRow.objects.filter(project=viewer.project).exists()
+    return render_page(request, viewer, "figures/routes.html", context)
+
+
+@project_page()
+@require_safe
+def figure(request: HttpRequest, viewer: Viewer) -> HttpResponse:
+    scope, mark = Scope.read(viewer.project, request.GET, clock.now()), request.GET.get("of", "")
+    if mark not in MARKS:
+        raise Http404
+    samples, cut_at = scope.samples()
+    start, end, code = _number(request, "from"), _number(request, "to"), request.GET.get("code")
+    if start is not None and end is not None:
+        samples = [each for each in samples if start <= each.at < end]
+    if code:
+        samples = [each for each in samples if each.fault == code]
+    rows: list[tuple[Sample, float | None]]
+    if mark in _RANKED:
+        amount, spelling = _RANKED[mark]
+        rows = sorted(
+            ((each, amount(each)) for each in samples if amount(each) is not None), key=lambda row: -(row[1] or 0)
+        )
+    else:
+        rows, spelling = [(each, None) for each in reversed(samples) if each.amount(mark)], whole
+    page = Paginator(rows, _SAMPLES_A_PAGE).get_page(request.GET.get("page"))
+    context = {
+        "section": "routes",
+        "scope": scope,
+        "title": MARKS[mark][0],
+        "period": PERIODS[scope.period][0],
+        "page": page,
+        "rows": [(each, spelling(value)) for each, value in page],
+        "ranked": mark in _RANKED,
+        "narrowed": samples and start is not None and end is not None,
+        "cut_at": cut_at,
+        "code": clean(code or ""),
+        "back": scope.link(),
+    }
+    return render_page(request, viewer, "figures/behind.html", context)
+
+
+@project_page()
+@require_safe
+def training(request: HttpRequest, viewer: Viewer) -> HttpResponseBase:
+    for kind in get_args(Format):
+        if kind == request.GET.get("format", "sft"):
+            run_id, target = (clean(request.GET.get(key, "")) or None for key in ("run", "target"))
+            return training_response(viewer.project.pk, kind, run_id, target)
+    raise Http404
+
+
+def _figures(scope: Scope, aggregate: Aggregate, buckets: Buckets, page_number: str | None) -> dict[str, Any]:
+    by_route = aggregate.by_route()
+    page = Paginator(list(by_route.items()), _ROUTES_A_PAGE).get_page(page_number)
+    layer = measures.LAYER if scope.route else (*measures.LAYER, *measures.OF_RUNS)
+    breaks = aggregate.first_breaks()[:_MOST_BREAKS]
+    return {
+        "buckets": buckets,
+        "traffic": [
+            *_traffic(scope, aggregate, buckets),
+            *(_tile(scope, aggregate, buckets, each) for each in measures.RATES),
+        ],
+        "layer": [_tile(scope, aggregate, buckets, each) for each in layer],
+        "page": page,
+        "routes": [_route_row(scope, route, each) for route, each in page],
+        "breaks": [
+            (
+                each,
+                round(100 * each.runs / breaks[0].runs),
+                scope.behind("first_breaks", code=each.code, **_ends(each.route)),
+            )
+            for each in breaks
+        ],
+        "decisions": [
+            (label, count, percent(count / aggregate.sums["escalations"]), scope.behind(f"escalation_{key}"))
+            for key, label in measures.DECISIONS.items()
+            if (count := aggregate.sums[f"escalation_{key}"])
+        ],
+        "history": [
+            (buckets.start(index), [text for text, _ in _cells(each)])
+            for index, each in sorted(buckets.aggregates.items())
+        ],
+        "targets": sorted({target for _, target in by_route})[:_MOST_TARGETS],
+    }
+
+
+def _traffic(scope: Scope, aggregate: Aggregate, buckets: Buckets) -> list[dict[str, Any]]:
+    sent, broken = scope.behind("sent"), scope.behind("broken")
+    volume = {
+        "title": "Handoffs",
+        "meaning": "All that were sent, with the broken ones in red.",
+        "value": whole(aggregate.sums["sent"]),
+        "link": sent,
+        "counts": [(f"{whole(aggregate.sums['broken'])} broken", broken)],
+        "inner_tone": "failed",
+        "chart": buckets.chart(
+            lambda each: each.sums["sent"], whole, sent, lambda each: each.sums["broken"], "{} sent, {} broken"
+        ),
+    }
+    return [
+        volume,
+        _latency_tile("Time to acknowledge", scope.behind("ack"), aggregate, buckets, Aggregate.ack_ms),
+        _latency_tile("Time to complete", scope.behind("completion"), aggregate, buckets, Aggregate.completion_ms),
+    ]
+
+
+def _latency_tile(
+    title: str, link: str, aggregate: Aggregate, buckets: Buckets, read: Callable[[Aggregate, int], float | None]
+) -> dict[str, Any]:
+    known = read(aggregate, 50) is not None
+    return {
+        "title": title,
+        "meaning": "The median (dark) and the 95th percentile (light).",
+        "value": latency(read(aggregate, 50)),
+        "link": known and link,
+        "counts": [(f"95% within {latency(read(aggregate, 95))}", link)] if known else [],
+        "chart": buckets.chart(
+            lambda each: read(each, 95), latency, link, lambda each: read(each, 50), "median {1}, 95% within {0}"
+        ),
+    }
+
+
+def _tile(scope: Scope, aggregate: Aggregate, buckets: Buckets, measure: Measure) -> dict[str, Any]:
+    value, below, mark = aggregate.ratio(measure.ratio), RATIOS[measure.ratio][1], measure.of_interest
+    link, counts = scope.behind(mark), []
+    if value is not None and below in MARKS:
+        counts = [
+            (f"{whole(aggregate.sums[mark])} {MARKS[mark][1]}", link),
+            (f"of {whole(aggregate.sums[below])}", scope.behind(below)),
+        ]
+    elif value is not None:
+        overall = measure.spelling(aggregate.sums[f"all_{mark}"] / aggregate.sums[below])
+        counts = [(f"{overall} with the other runs' spend", scope.behind("runs"))]
+    return {
+        "title": measure.title,
+        "meaning": measure.meaning,
+        "value": measure.spelling(value),
+        "link": value is not None and link,
+        "counts": counts,
+        "tone": measure.tone,
+        "chart": buckets.chart(lambda each: each.ratio(measure.ratio), measure.spelling, link),
+    }
+
+
+def _route_row(scope: Scope, route: Route, aggregate: Aggregate) -> dict[str, Any]:
+    ends = _ends(route)
+    return {
+        **ends,
+        "link": scope.link(**ends),
+        "flaky": aggregate.flaky and percent(aggregate.flakiness),
+        "failing": aggregate.sums["broken"] and not aggregate.sums["sound"],
+        "cells": [(text, mark and scope.behind(mark, **ends)) for text, mark in _cells(aggregate)],
+    }
+
+
+def _cells(aggregate: Aggregate) -> list[tuple[str, str | None]]:
+    """A row of figures, each with the mark that lists what is behind it, if anything is."""
+    times = [("ack", aggregate.ack_ms(each)) for each in (50, 95)]
+    times += [("completion", aggregate.completion_ms(each)) for each in (50, 95)]
+    rates = [(each.of_interest, aggregate.ratio(each.ratio)) for each in measures.RATES]
+    return [
+        (whole(aggregate.sums["sent"]), "sent"),
+        *((latency(value), None if value is None else mark) for mark, value in times),
+        *((percent(value), mark if value else None) for mark, value in rates),
+    ]
+
+
+def _ends(route: Route | None) -> dict[str, Any]:
+    return {"source": route[0], "target": route[1]} if route else {}
+
+
+def _number(request: HttpRequest, key: str) -> int | None:
+    try:
+        return int(request.GET.get(key, ""))
+    except ValueError:
+        return None

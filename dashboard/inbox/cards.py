@@ -1,0 +1,202 @@
+"""A request as people see it: the card that the inbox and the run page share."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import Any
+
+from django.template.loader import render_to_string
+from django.utils.safestring import SafeString
+
+from dashboard.accounts.access import Viewer
+from dashboard.accounts.deciders import check_may_decide, deciders_of
+from dashboard.display import json_exact
+from dashboard.inbox.upstream import Upstream, upstream_of
+from handoffs.models import Project
+from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.json_values import Json, brief
+from handoffs.protocol.packets import Packet
+from handoffs.protocol.refusals import Refused
+from handoffs.queries.snapshots import Snapshot, snapshot
+from handoffs.store import log
+from handoffs.store.placements import placements
+from rooms.assignment import assign_rooms
+from rooms.runbooks import markdown, runbooks_for
+
+MOST_CHANGES = 200
+_CARD_LINES, _CARD_CHARACTERS = 9, 500
+_TONES = {"open": "approval", "rejected": "failed", "expired": "unacknowledged"}
+
+
+@dataclass(frozen=True)
+class Asked:
+    question: SafeString
+    proposal: json_exact.Shown | None
+    preview: SafeString
+
+
+@dataclass(frozen=True)
+class Answer:
+    note: SafeString
+    by_token: bool
+    """A token can be given a person's name, and must not pass for them."""
+    changes: list[json_exact.Change] = field(default_factory=list)
+    approved: json_exact.Shown | None = None
+    preview: SafeString | None = None
+
+
+@dataclass
+class Request:
+    """An escalation with all that a person needs to judge it, each part read when a template asks for it."""
+
+    viewer: Viewer
+    escalation: Escalation
+
+    @property
+    def project(self) -> Project:
+        return self.viewer.project
+
+    @property
+    def is_open(self) -> bool:
+        return self.escalation.state == "open"
+
+    @property
+    def tone(self) -> str:
+        return _TONES.get(self.escalation.state, "done")
+
+    @property
+    def outcome(self) -> str:
+        words = {"edit": "Approved with changes"}
+        return (
+            "Needs approval"
+            if self.is_open
+            else words.get(self.escalation.decision or "", self.escalation.state.title())
+        )
+
+    @property
+    def title(self) -> SafeString:
+        return json_exact.prose(brief(" ".join(self.escalation.question.split()), 200) or "A request with no question")
+
+    @property
+    def asker(self) -> SafeString:
+        return json_exact.prose(self.escalation.asker or "An unnamed agent")
+
+    @cached_property
+    def asked(self) -> Asked:
+        return _asked(self.project.pk, self.project.created_at, self.escalation.raised_seq)
+
+    @cached_property
+    def answer(self) -> Answer | None:
+        each = self.escalation
+        return (
+            _answer(self.project.pk, self.project.created_at, each.raised_seq, each.settled_seq)
+            if each.decision
+            else None
+        )
+
+    @property
+    def preview(self) -> SafeString:
+        """Of what was approved, if that is not what was asked."""
+        return self.answer.preview if self.answer and self.answer.preview else self.asked.preview
+
+    @property
+    def grants(self) -> SafeString:
+        """The authority that releasing a held packet hands over with its payload."""
+        terms = self.packet.terms if self.packet else None
+        if terms is None:
+            return json_exact.prose("")
+        parts = {
+            "the tools": terms.tools,
+            "tools to delegate:": terms.delegable_tools,
+            "sole control of": list(terms.owns.values()),
+            "a budget of": [f"{name} {amount:,.15g}" for name, amount in terms.budget.items()],
+        }
+        return json_exact.prose("; ".join(f"{label} {', '.join(names)}" for label, names in parts.items() if names))
+
+    @property
+    def is_whole(self) -> bool:
+        return self.asked.proposal is None or self.asked.proposal.whole
+
+    @property
+    def fits_a_card(self) -> bool:
+        shown = self.asked.proposal
+        small = shown is None or (shown.lines <= _CARD_LINES and shown.characters <= _CARD_CHARACTERS)
+        return small and not (shown and shown.cautions) and len(self.asked.question) <= _CARD_CHARACTERS
+
+    @cached_property
+    def run(self) -> Snapshot | None:
+        return snapshot(self.project, self.escalation.run_id)
+
+    @property
+    def packet(self) -> Packet | None:
+        return self.run.packets.get(self.escalation.packet_id or "") if self.run else None
+
+    @cached_property
+    def upstream(self) -> Upstream | None:
+        return upstream_of(self.escalation, self.run.lineage) if self.run else None
+
+    @cached_property
+    def runbooks(self) -> list[tuple[str, SafeString]]:
+        """Those of the agent who will act and of its room: a held packet's receiver, otherwise the one who asks."""
+        agent = self.packet.target if self.escalation.at_gate and self.packet else self.escalation.asker
+        if self.run is None or agent is None:
+            return []
+        room = assign_rooms(self.run, placements(self.project.pk)).get(agent, agent)
+        found = runbooks_for(self.project.pk, room, [agent])
+        return [(f"{each.subject} {each.name}", markdown(each.text)) for each in found]
+
+    @cached_property
+    def refusal(self) -> str:
+        """Why this viewer may not decide, or nothing."""
+        if not self.viewer.may_decide:
+            return "You can read this, but deciding takes the approver role."
+        try:
+            check_may_decide(self.project, self.escalation, self.viewer.user)
+        except Refused as refusal:
+            return refusal.message
+        return ""
+
+    @cached_property
+    def deciders(self) -> dict[str, list[str]]:
+        return deciders_of(self.project, self.escalation)
+
+
+def card(viewer: Viewer, escalation: Escalation) -> SafeString:
+    """The card for a run page, whose head includes inbox/assets.html. It depends on the viewer's role alone."""
+    return render_to_string("inbox/card.html", {"it": Request(viewer, escalation), "compact": True})
+
+
+def details_of(project_id: int, seq: int | None) -> Json:
+    return next((event.details for event in log.find(project_id, "seq", [seq or 0])), {})
+
+
+# An event never changes and may be megabytes long, so a live page reads it once. `_born` tells apart two projects
+# that were given the same id.
+@lru_cache(maxsize=256)
+def _asked(project_id: int, _born: datetime, seq: int | None) -> Asked:
+    details = details_of(project_id, seq)
+    proposal = details.get("proposal")
+    return Asked(
+        json_exact.prose(
+            details.get("question", "").strip() or "A request with no question", json_exact.WHOLE_CHARACTERS
+        ),
+        None if proposal is None else json_exact.show(proposal),
+        _preview(proposal),
+    )
+
+
+@lru_cache(maxsize=256)
+def _answer(project_id: int, _born: datetime, raised_seq: int | None, settled_seq: int | None) -> Answer:
+    decided = next(iter(log.find(project_id, "seq", [settled_seq or 0])), None)
+    details, by_token = (decided.details, decided.sender_id.startswith("token:")) if decided else ({}, False)
+    note = json_exact.prose(details.get("note", ""), json_exact.WHOLE_CHARACTERS)
+    if details.get("decision") != "edit":
+        return Answer(note, by_token)
+    approved = details.get("proposal")
+    changes = json_exact.changes(details_of(project_id, raised_seq).get("proposal"), approved)
+    return Answer(note, by_token, list(islice(changes, MOST_CHANGES)), json_exact.show(approved), _preview(approved))
+
+
+def _preview(proposal: Any) -> SafeString:
+    return json_exact.prose("" if proposal is None else brief(proposal, 140).replace("\n", " "))

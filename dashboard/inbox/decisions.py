@@ -1,0 +1,151 @@
+"""Deciding from a page. Only a POST decides, and only about the request and the edit that were on the screen."""
+
+from itertools import islice
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
+from django.template.loader import render_to_string
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.http import require_http_methods, require_POST
+
+from dashboard.accounts.access import Viewer, project_page, render_page
+from dashboard.display import json_exact
+from dashboard.inbox import editing
+from dashboard.inbox.cards import MOST_CHANGES, Request, details_of
+from dashboard.inbox.views import render_inbox, request_for
+from dashboard.links import link
+from dashboard.live.feeds import live_page, live_url
+from handoffs.actions import escalations
+from handoffs.ingest.submit import limits
+from handoffs.models import Role
+from handoffs.protocol.escalations import check_decision
+from handoffs.protocol.events import check_limits
+from handoffs.protocol.json_values import Json, clean, fingerprint
+from handoffs.protocol.refusals import Refused
+from handoffs.store.writer import Unavailable
+
+
+@project_page(Role.APPROVER)
+@require_POST
+def decide(request: HttpRequest, viewer: Viewer, escalation_id: str) -> HttpResponse:
+    it, decision = request_for(viewer, escalation_id), request.POST.get("decision", "")
+    try:
+        return _decide(request, it, decision, None)
+    except (Refused, Unavailable) as problem:
+        draft = {"problem": problem.message, "draft": {"decision": decision, "note": _note(request)}}
+        return render_inbox(
+            request, viewer, QueryDict(urlencode({"request": escalation_id})), _status(problem), **draft
+        )
+
+
+@project_page(Role.APPROVER)
+@require_http_methods(["GET", "HEAD", "POST"])
+def edit(request: HttpRequest, viewer: Viewer, escalation_id: str) -> HttpResponse:
+    """The form, then the form with the difference, then the decision if that difference is still the one shown."""
+    it = request_for(viewer, escalation_id)
+    if not it.is_open or "edit" not in it.escalation.allow:
+        if request.method == "POST" and not _repeats_our_edit(request, it):
+            _explain_loss(request, escalations.views(it.project.pk, [it.escalation])[0])
+        return _to_request(it)
+    asked = details_of(it.project.pk, it.escalation.raised_seq)
+    original, form = asked.get("proposal"), request.POST
+    fields = editing.fields_for(asked.get("proposalSchema"), original)
+    as_fields = bool(fields) and form.get("mode") != "json"
+    text = form["json"] if "json" in form else editing.as_json(original)
+    context: dict[str, Any] = {}
+    status = 200
+    try:
+        if request.method == "POST":
+            proposal = editing.edited(original, fields, form) if as_fields else editing.from_json(text)
+            check_limits({"details": {"proposal": proposal}}, limits())
+            if form.get("step") == "json":
+                as_fields, text = False, editing.as_json(proposal)
+            else:
+                context = _review(it, asked, proposal)
+                if form.get("step") == "approve":
+                    if form.get("reviewed") == context["reviewed"]:
+                        return _decide(request, it, "edit", proposal)
+                    raise Refused("changed", "You changed more after the review. Read the difference again.")
+    except editing.Unreadable as problem:
+        context["problem"], status = clean(str(problem)), 422
+    except (Refused, Unavailable) as problem:
+        context["problem"], status = problem.message, _status(problem)
+    context |= {
+        "section": "inbox",
+        "live_url": live_url(viewer, "inbox-edit", {"request": escalation_id}),
+        "it": it,
+        "fields": fields if as_fields else None,
+        "json": clean(text) if len(text) <= editing.LONGEST_JSON or "json" in form else None,
+        "note": _note(request),
+    }
+    return render_page(request, viewer, "inbox/edit.html", context, status)
+
+
+@live_page("inbox-edit", personal=True, role=Role.APPROVER)
+def _live_edit(viewer: Viewer, query: QueryDict) -> str:
+    it = request_for(viewer, clean(query.get("request", "")))
+    return render_to_string("inbox/card.html", {"it": it, "editing": True, "oob": True})
+
+
+def _review(it: Request, asked: Json, proposal: Any) -> dict[str, Any]:
+    schemas = [asked["proposalSchema"]] if "proposalSchema" in asked else []
+    check_decision(it.escalation, "edit", None, proposal, schemas)
+    changes = list(islice(json_exact.changes(asked.get("proposal"), proposal), MOST_CHANGES + 1))
+    if len(changes) > MOST_CHANGES or not all(each.after.whole for each in changes if each.after):
+        raise Refused("invalid_decision", "That is more change than a page can show. Make it through the API.")
+    if not changes and "approve" in it.escalation.allow:
+        raise Refused("invalid_decision", "Nothing is changed yet. To take the proposal as it is, go back and approve.")
+    return {"changes": changes, "reviewed": fingerprint(proposal)}
+
+
+def _decide(request: HttpRequest, it: Request, decision: str, proposal: Any) -> HttpResponse:
+    if it.refusal:
+        raise Refused("forbidden", it.refusal)
+    if request.POST.get("seen") != str(it.escalation.raised_seq):
+        raise Refused("changed", "This is not the request that your page showed. Read it again before you decide.")
+    if it.is_open and decision in ("approve", "edit") and not it.is_whole and "read_whole" not in request.POST:
+        raise Refused("invalid_decision", "Only part of this proposal is shown. Confirm that you have read it all.")
+    won, view = escalations.decide(
+        it.project.pk, it.escalation.id, it.viewer.sender, decision, _note(request) or None, proposal, limits()
+    )
+    back, made = request.headers.get("Referer", ""), view["decision"] or {}
+    # A double click sends the form twice, and the second must not be told that it was not recorded.
+    ours = {"by": it.viewer.sender.name, "decision": decision, "note": _note(request) or None}
+    if not won and not (ours.items() <= made.items() and (decision != "edit" or made["proposal"] == proposal)):
+        _explain_loss(request, view)
+    elif "stay" in request.POST and url_has_allowed_host_and_scheme(back, request.get_host()):
+        messages.success(request, f"You {view['state']} the request of {it.escalation.asker or 'an unnamed agent'}.")
+        return HttpResponseRedirect(back, status=303)
+    return _to_request(it)
+
+
+def _repeats_our_edit(request: HttpRequest, it: Request) -> bool:
+    made = details_of(it.project.pk, it.escalation.settled_seq).get("proposal")
+    return it.escalation.decided_by == it.viewer.sender.name and request.POST.get("reviewed") == fingerprint(made)
+
+
+def _explain_loss(request: HttpRequest, view: Json) -> None:
+    if view["decision"]:
+        reason = f"{view['decision']['by']} had already {view['state']} this request"
+    else:
+        reasons = {"expired": "this request had already expired", "withdrawn": "this request had been withdrawn"}
+        reason = reasons.get(view["state"], "this request cannot be edited")
+    messages.error(request, f"Your decision was not recorded: {reason}.")
+
+
+def _note(request: HttpRequest) -> str:
+    return clean(request.POST.get("note", "")).replace("\r\n", "\n").strip()
+
+
+def _status(problem: Refused | Unavailable) -> int:
+    return (
+        problem.status
+        if isinstance(problem, Unavailable)
+        else {"forbidden": 403, "changed": 409}.get(problem.code, 422)
+    )
+
+
+def _to_request(it: Request) -> HttpResponse:
+    return HttpResponseRedirect(link("inbox", it.project.name, request=it.escalation.id), status=303)

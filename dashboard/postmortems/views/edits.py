@@ -1,0 +1,123 @@
+"""The forms of a post-mortem. They are sent in the background, and the reply is a line for the form to show."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST
+
+from dashboard.accounts import audit
+from dashboard.accounts.access import Viewer, project_page
+from dashboard.links import link
+from dashboard.postmortems.contributions import editing, revise
+from dashboard.postmortems.forms import ActionChangeForm, ActionForm, CommentForm, RevisionForm, VerdictForm
+from dashboard.postmortems.models import Part
+from dashboard.postmortems.views.pages import run_for
+from handoffs.actions.escalations import judge
+from handoffs.models import Role
+from handoffs.protocol.refusals import Refused
+from handoffs.queries.snapshots import Snapshot
+from handoffs.store.writer import Unavailable
+
+
+def _edit(change: Callable[..., str | None]) -> Callable[..., HttpResponseBase]:
+    @project_page(Role.APPROVER)
+    @require_POST
+    def view(request: HttpRequest, viewer: Viewer, /, run_id: str, **arguments: int) -> HttpResponse:
+        try:
+            message, status = change(request, viewer, run_for(viewer, run_id), **arguments) or "", 200
+        except Refused as refusal:
+            message, status = refusal.message, 422
+        except Unavailable as problem:
+            message, status = problem.message, problem.status
+        return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
+
+    return view
+
+
+@project_page(Role.APPROVER)
+@require_POST
+def start(request: HttpRequest, viewer: Viewer, run_id: str) -> HttpResponse:
+    with editing(viewer, run_for(viewer, run_id).run.id):
+        return redirect(link("post-mortem", viewer.project.name, run_id))
+
+
+@project_page(Role.ADMIN)
+@require_POST
+def delete(request: HttpRequest, viewer: Viewer, run_id: str) -> HttpResponse:
+    with editing(viewer, run_for(viewer, run_id).run.id) as post_mortem:
+        post_mortem.delete()
+        audit.note(viewer.project, viewer.user.username, "deleted post-mortem", run_id)
+    return redirect(link("post-mortems", viewer.project.name))
+
+
+@_edit
+def write(request: HttpRequest, viewer: Viewer, run: Snapshot) -> str | None:
+    data = _read(RevisionForm(request.POST))
+    with editing(viewer, run.run.id) as post_mortem:
+        merged = revise(post_mortem, Part(data["part"]), data["text"].rstrip(), data["based_on"], viewer.user.username)
+    return "Someone changed the same lines while you wrote. Both versions are kept." if merged.overlapped else None
+
+
+@_edit
+def comment(request: HttpRequest, viewer: Viewer, run: Snapshot) -> None:
+    data = _read(CommentForm(request.POST))
+    if data["packet"]:
+        _require_packet(run, data["packet"])
+    with editing(viewer, run.run.id) as post_mortem:
+        post_mortem.comments.create(packet_id=data["packet"], text=data["text"], written_by=viewer.user.username)
+
+
+@_edit
+def remove_comment(request: HttpRequest, viewer: Viewer, run: Snapshot, number: int) -> None:
+    with editing(viewer, run.run.id) as post_mortem:
+        comments = post_mortem.comments.filter(pk=number)
+        if not viewer.is_admin and comments.exclude(written_by=viewer.user.username).exists():
+            raise Refused("forbidden", "Only its writer or an admin can remove a comment.")
+        comments.delete()
+
+
+@_edit
+def add_action(request: HttpRequest, viewer: Viewer, run: Snapshot) -> None:
+    data = _read(ActionForm(request.POST))
+    with editing(viewer, run.run.id) as post_mortem:
+        post_mortem.actions.create(**data)
+
+
+@_edit
+def change_action(request: HttpRequest, viewer: Viewer, run: Snapshot, number: int) -> None:
+    changes = {key: value for key, value in _read(ActionChangeForm(request.POST)).items() if key in request.POST}
+    if changes.get("text") == "":
+        raise Refused("invalid_request", "Action: say what is to be done.")
+    with editing(viewer, run.run.id) as post_mortem:
+        action = post_mortem.actions.filter(pk=number)
+        if not action.exists():
+            raise Refused("not_found", "Someone has removed this action.")
+        action.update(**changes)
+
+
+@_edit
+def remove_action(request: HttpRequest, viewer: Viewer, run: Snapshot, number: int) -> None:
+    with editing(viewer, run.run.id) as post_mortem:
+        post_mortem.actions.filter(pk=number).delete()
+
+
+@_edit
+def give_verdict(request: HttpRequest, viewer: Viewer, run: Snapshot) -> None:
+    data = _read(VerdictForm(request.POST))
+    _require_packet(run, data["packet"])
+    judge(viewer.project.pk, data["packet"], viewer.sender, data["verdict"], data["notes"])
+
+
+def _read(form: forms.Form) -> dict[str, Any]:
+    for field in form:
+        for error in field.errors:
+            raise Refused("invalid_request", f"{field.label}: {error}")
+    return form.cleaned_data
+
+
+def _require_packet(run: Snapshot, packet_id: str) -> None:
+    if packet_id not in run.packets:
+        raise Refused("not_found", f"This run has no packet {packet_id}.")

@@ -1,0 +1,1 @@
+"""The runs list, the run page, the packet view and the rooms' forms."""

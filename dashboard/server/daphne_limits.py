@@ -1,0 +1,315 @@
+"""Daphne, with bounded memory.
+
+As shipped it reads a whole body before the application sees it, queues frames without end, and buffers all that is
+sent to a peer which has stopped reading. Mending that touches Twisted's private fields: all of it is in this file.
+"""
+
+import asyncio
+import contextlib
+import io
+import json
+import socket
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import IO, Any
+
+from daphne import server as daphne  # isort: skip  (installs the reactor, so it comes first)
+from daphne.http_protocol import HTTPFactory, WebRequest
+from daphne.ws_protocol import WebSocketProtocol
+from twisted.internet import defer
+from twisted.internet import reactor as installed_reactor
+
+from dashboard.server import body_limits
+from handoffs.ingest.submit import limits
+from handoffs.protocol.refusals import MIB
+from handoffs.store.writer import Unavailable, shutting_down, writer
+
+reactor: Any = installed_reactor
+
+_CHUNK = 256 * 1024
+_HIGH_WATER = 1 * MIB
+_STALLED_SECONDS = 30
+_SMALL_FRAME = 64 * 1024
+_DRAIN_SECONDS = 20
+_MOST_INFLATION = 1000
+_RESTARTING = 1012
+
+
+class _Request(WebRequest):  # type: ignore[misc]
+    """Counts a body as it comes, discards one that is over its limit, and leaves the rest on disk until it is read."""
+
+    content: IO[bytes]
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"parsePOSTFormSubmission": False})
+        self.received = 0
+        self.body: IO[bytes] | None = None
+        self.refusal: Unavailable | None = None
+
+    def gotLength(self, length: int | None) -> None:
+        is_import = self.channel._path.partition(b"?")[0].rstrip(b"/").endswith((b"/imports", b"/import"))
+        self.limit = "import_bytes" if is_import else "request_bytes"
+        self._check_size(length or 0)
+        try:
+            super().gotLength(length)
+        except OSError:
+            self._out_of_room()
+        if self.refusal and self.requestHeaders.hasHeader(b"expect"):
+            self.requestHeaders.removeHeader(b"expect")
+            self.refuse(self.refusal)
+
+    def handleContentChunk(self, data: bytes) -> None:
+        self.received += len(data)
+        self._check_size(self.received)
+        if self.refusal is None:
+            try:
+                super().handleContentChunk(data)
+                self.content.flush()
+            except OSError:
+                self._out_of_room()
+        elif self.received > 2 * getattr(limits(), self.limit):
+            # Most clients read no reply until they have sent everything, so a little too much is waited out.
+            self.refuse(self.refusal)
+
+    def process(self) -> None:
+        if refusal := self.refusal or (self.server.draining and shutting_down()):
+            self.refuse(refusal)
+            return
+        self.body, self.content = self.content, io.BytesIO()
+        self.body.seek(0)
+        super().process()
+
+    def turn(self) -> contextlib.AbstractAsyncContextManager[None]:
+        if not self.received or self.path.endswith(b"/decision"):
+            # An admin's token may both flood and decide. A decision waits only if it is itself large.
+            return body_limits.turn(None, self.received)
+        size = self.received * (_MOST_INFLATION if self.getHeader(b"content-encoding") else 1)
+        # An import is read a little at a time, however large it is.
+        return body_limits.turn(self.getHeader(b"authorization"), 0 if self.limit == "import_bytes" else size)
+
+    def refuse(self, refusal: Unavailable) -> None:
+        if self.channel and not self.channel.transport.disconnecting:
+            body = json.dumps({"code": refusal.code, "message": refusal.message})
+            head = [f"HTTP/1.1 {refusal.status} {HTTPStatus(refusal.status).phrase}", "Connection: close"]
+            head += ["Content-Type: application/json", f"Content-Length: {len(body)}"]
+            head += [f"Retry-After: {refusal.retry_after}"] if refusal.retry_after else []
+            self.channel.transport.write("\r\n".join([*head, "", body]).encode())
+            self.channel.loseConnection()
+
+    def handle_exception(self, exception: Exception) -> None:
+        """Daphne would start a second reply, fail, and leave the reader of a broken download waiting for ever."""
+        if not self._response_started:
+            super().handle_exception(exception)
+        elif self.channel:
+            self.channel.transport.abortConnection()
+
+    def _check_size(self, size: int) -> None:
+        if size > getattr(limits(), self.limit) and not (self.refusal and self.refusal.status == 413):
+            exceeded = limits().exceeded(self.limit)
+            self.refusal = Unavailable(413, exceeded.code, exceeded.message, retry_after=0)
+
+    def _out_of_room(self) -> None:
+        self.refusal = self.refusal or Unavailable(503, "unavailable", "The server has no room for this body just now.")
+        with contextlib.suppress(OSError, AttributeError):
+            self.content.close()
+        self.content = io.BytesIO()
+
+
+class _WebSocket(WebSocketProtocol):  # type: ignore[misc]
+    """Stops reading while the application is behind, and skips an oversized message without keeping it."""
+
+    message_data: list[bytes]
+    queued = 0
+    paused = False
+    skipping = False
+    listening = False
+    """The application has dealt with every message, and waits for the next."""
+
+    def dataReceived(self, data: bytes) -> None:
+        # Autobahn's own first formats a line for a log that nobody reads.
+        self._dataReceived(data)
+
+    def serverSend(self, content: str | bytes, binary: bool = False) -> None:
+        """Twisted would first ask the event loop whether it may write, which costs more than a receipt does."""
+        transport = self.transport
+        transport.startWriting = lambda: None
+        try:
+            super().serverSend(content, binary)
+        finally:
+            del transport.startWriting
+        if transport.connected and (transport.disconnecting or transport.doWrite() or _unsent(transport)):
+            transport.startWriting()
+
+    def onMessageBegin(self, isBinary: bool) -> None:
+        super().onMessageBegin(isBinary)
+        self.skipping = False
+
+    def onMessageFrameBegin(self, length: int) -> None:
+        super().onMessageFrameBegin(length)
+        # Only an agent's socket, which has shown its token by now, has anything long to say.
+        most = limits().request_bytes if self.path == b"/ws/v1/events" else _SMALL_FRAME
+        if self.message_data_total_length > most:
+            self.skipping, self.message_data = True, []
+
+    def onMessageFrameData(self, payload: bytes) -> None:
+        if not self.skipping:
+            super().onMessageFrameData(payload)
+
+    def onMessage(self, payload: bytes, isBinary: bool) -> None:
+        if self.muted or self.server.draining:
+            return
+        self.last_ping = time.time()
+        self.application_queue.put_nowait({"type": "websocket.receive", "bytes": payload, "too_large": self.skipping})
+        self.queued += len(payload) + 1024
+        if self.queued > _HIGH_WATER and not self.paused:
+            self.paused = True
+            self.transport.pauseProducing()
+
+    def onPing(self, payload: bytes) -> None:
+        # Pongs do not pass through the application, so nothing else holds them back for a peer that does not read.
+        if _unsent(self.transport) <= _HIGH_WATER:
+            super().onPing(payload)
+
+    def taken(self, message: dict[str, Any]) -> None:
+        if message["type"] == "websocket.receive":
+            self.queued -= len(message["bytes"]) + 1024
+            if self.paused and self.queued <= _HIGH_WATER // 2:
+                self.paused = False
+                self.transport.resumeProducing()
+
+
+class _Factory(HTTPFactory):  # type: ignore[misc]
+    def buildProtocol(self, address: Any) -> Any:
+        channel = super().buildProtocol(address)
+        channel.requestFactory = _Request
+        return channel
+
+
+class _Server(daphne.Server):  # type: ignore[misc]
+    draining = False
+    port: Any = None
+
+    def create_application(self, protocol: Any, scope: dict[str, Any]) -> asyncio.Queue[dict[str, Any]]:
+        queue: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+        frame_turn = contextlib.AsyncExitStack()
+        protocol.transport.setTcpNoDelay(True) if hasattr(protocol.transport, "setTcpNoDelay") else None
+
+        async def receive() -> dict[str, Any]:
+            if isinstance(protocol, _Request) and protocol.body:
+                if chunk := protocol.body.read(_CHUNK):
+                    await asyncio.sleep(0)
+                    return {"type": "http.request", "body": chunk, "more_body": True}
+                protocol.body.close()
+                protocol.body = None
+            # The application asks for the next frame only once it is done with a large one.
+            await frame_turn.aclose()
+            protocol.listening = True
+            message = await queue.get()
+            if isinstance(protocol, _WebSocket):
+                protocol.listening = False
+                if len(message.get("bytes", b"")) > _CHUNK:
+                    await frame_turn.enter_async_context(body_limits.turn(None, len(message["bytes"]), patience=None))
+                protocol.taken(message)
+            return message
+
+        async def send(message: dict[str, Any]) -> None:
+            transport = protocol.transport
+            await self.handle_reply(protocol, message)
+            if message["type"] == "websocket.send" or message.get("more_body"):
+                await _drain(transport)
+
+        async def run() -> None:
+            try:
+                async with protocol.turn() if isinstance(protocol, _Request) else frame_turn:
+                    await self.application(scope | {"asgi": {"version": "3.0"}}, receive, send)
+            except Unavailable as refusal:
+                if not isinstance(protocol, _Request):
+                    raise
+                protocol.refuse(refusal)
+
+        self.connections[protocol]["application_instance"] = asyncio.ensure_future(run())
+        return queue
+
+    def kill_all_applications(self) -> Any:
+        """Twisted calls this on SIGINT or SIGTERM, and goes on serving until the result is in."""
+        return defer.Deferred.fromFuture(asyncio.ensure_future(self._wind_down()))
+
+    async def _wind_down(self) -> None:
+        """Take nothing new, answer all that was taken, and tell those who only wait to come back."""
+        self.draining, started = True, time.monotonic()
+        self.port.stopListening()
+        for request in self._open(_Request):
+            if request.method == b"GET" and b"wait" in (request.args or ()) and not request._response_started:
+                request.refuse(shutting_down())
+        await _until(lambda: writer.is_idle and all(each.listening for each in self._open(_WebSocket)), _DRAIN_SECONDS)
+        await asyncio.sleep(0.1)  # The last receipts go from the writer's thread to their sockets.
+        for each in self._open(_WebSocket):
+            if each.state == each.STATE_OPEN:
+                each.sendCloseFrame(code=_RESTARTING)
+        await _until(lambda: not self._open(_Request), _DRAIN_SECONDS - (time.monotonic() - started))
+        await _until(lambda: not self._open(_WebSocket) and not reactor.getWriters(), 2)
+        tasks = [each["application_instance"] for each in self.connections.values() if "application_instance" in each]
+        for task in tasks:
+            task.cancel()
+        await _until(lambda: all(task.done() for task in tasks), 2)
+
+    def _open(self, kind: type) -> list[Any]:
+        return [
+            each for each, life in self.connections.items() if isinstance(each, kind) and "disconnected" not in life
+        ]
+
+    def protocol_disconnected(self, protocol: Any) -> None:
+        if protocol in self.connections:
+            super().protocol_disconnected(protocol)
+
+
+async def _until(done: Callable[[], bool], seconds: float) -> None:
+    give_up = time.monotonic() + seconds
+    while not done() and time.monotonic() < give_up:
+        await asyncio.sleep(0.01)
+
+
+def _unsent(transport: Any) -> int:
+    return int(len(transport.dataBuffer) - transport.offset + transport._tempDataLen)
+
+
+async def _drain(transport: Any) -> None:
+    """Hold the application back while the peer is behind, and cut off a peer that has stopped reading."""
+    least, since = None, time.monotonic()
+    while transport and transport.connected:
+        unsent = _unsent(transport)
+        if unsent <= _HIGH_WATER:
+            return
+        if least is None or unsent < least:
+            least, since = unsent, time.monotonic()
+        elif time.monotonic() - since > _STALLED_SECONDS:
+            transport.abortConnection()
+            return
+        await asyncio.sleep(0.01)
+
+
+def serve(application: Any, listener: socket.socket) -> None:
+    """Returns after SIGINT or SIGTERM."""
+
+    def listen() -> None:
+        server.ws_factory.protocol = _WebSocket
+        # The JSON parser checks that anyway, and can say so without closing the socket.
+        server.ws_factory.setProtocolOptions(utf8validateIncoming=False)
+        listener.setblocking(False)
+        server.port = reactor.adoptStreamPort(listener.fileno(), listener.family, _Factory(server))
+        listener.close()
+
+    # Daphne insists on an endpoint, and ours is a socket that is bound already.
+    server = _Server(
+        application,
+        ["none"],
+        websocket_timeout=-1,
+        websocket_max_message_size=0,
+        websocket_max_frame_size=0,
+        application_close_timeout=70,
+        ready_callable=listen,
+        server_name="transom",
+    )
+    server.endpoints = []
+    server.run()

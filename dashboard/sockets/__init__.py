@@ -1,1 +1,0 @@
-"""The WebSockets: one for agents, one for pages."""

@@ -1,0 +1,80 @@
+import pytest
+
+from dashboard.accounts.models import AuditEntry
+from rooms.runbooks import markdown
+from tests.runs.test_run_page import words
+
+
+@pytest.fixture
+def run(agents):
+    agents.hand_off("planner", "coder")
+    return agents.run
+
+
+def save(client, path, run, **fields):
+    return client.post(f"/p/support/{path}/?run={run}", {"revision": 0, **fields}, follow=True)
+
+
+def rooms(agents):
+    return {room["name"]: room["agents"] for room in agents.api.read(f"runs/{agents.run}")["rooms"]}
+
+
+def test_a_renamed_room_keeps_its_name_for_agents(agents, run, signed_in):
+    page = save(signed_in("approver"), "rooms/coder", run, label=" Workshop ", runbook="Call **ops**")
+
+    assert [room.label for room in page.context["plan"].rooms] == ["planner", "Workshop"]
+    assert "Call <strong>ops</strong>" in page.text
+    assert "coder" in rooms(agents)
+    assert {entry.action for entry in AuditEntry.objects.all()} >= {"renamed room", "edited runbook"}
+
+
+def test_two_rooms_cannot_be_given_one_name(run, signed_in):
+    page = save(signed_in(), "rooms/coder", run, label="planner", runbook="Kept for me")
+
+    assert page.status_code == 422
+    assert "Another room is already called" in page.text and "Kept for me" in page.text
+
+
+def test_an_admin_moves_an_agent_to_a_room_by_its_new_name_and_back(agents, run, signed_in):
+    admin = signed_in()
+    save(admin, "rooms/planner", run, label="Front desk")
+
+    save(admin, "agents/coder", run, room="Front desk")
+    assert rooms(agents) == {"planner": ["planner", "coder"]}
+
+    save(admin, "agents/coder", run, room="")
+    assert rooms(agents) == {"planner": ["planner"], "coder": ["coder"]}
+
+
+def test_an_approver_writes_an_agents_runbook_but_cannot_move_it(agents, run, signed_in):
+    page = save(signed_in("approver"), "agents/coder", run, room="planner", runbook="Restart it")
+
+    assert "coder Restart it" in words(page)
+    assert "coder" in rooms(agents)
+
+
+def test_a_viewer_changes_nothing(run, signed_in):
+    page = save(signed_in("viewer"), "rooms/coder", run, label="Mine")
+
+    assert page.status_code == 403 and "needs the approver role" in page.text
+
+
+def test_whoever_saves_a_runbook_second_sees_both_texts(run, signed_in):
+    first, second = signed_in(), signed_in()
+    save(first, "rooms/coder", run, runbook="First words")
+
+    page = save(second, "rooms/coder", run, runbook="Second words")
+
+    assert page.status_code == 422
+    assert all(text in page.text for text in ("First words", "Second words", first.user.username))
+    again = save(second, "rooms/coder", run, runbook="Second words", revision=page.context["form"]["revision"].value())
+    assert "Second words" in again.text and "First words" not in again.text
+
+
+def test_markdown_runs_and_loads_nothing():
+    text = "<script>x</script> [a](javascript:x) ![b](http://example.com/b.png)\n\n|a|\n|-:|\n|1|"
+
+    rendered = markdown(text)
+
+    assert "<table>" in rendered
+    assert not any(each in rendered for each in ("<script", 'href="javascript', "<img", "style="))
