@@ -64,6 +64,13 @@ class Terms(Struct, omit_defaults=True):
     reviews: list[str] = []
     tags: list[str] = []
     inferred: bool = False
+    basis: str | None = None
+    """The evidence for a packet that was inferred from spans: `stated`, `data` or `order`."""
+    possible_sources: list[str] = []
+    """Parallel branches leave open which of these it came from."""
+    joins: str | None = None
+    """It is one branch of a fan-in, and its target's work is on this other packet."""
+    payload_recorded: bool = True
     says_done: bool = False
     constrained: bool = False
     ack_required: bool = False

@@ -11,6 +11,7 @@ from handoffs.protocol.json_schema import UnusableSchema, mismatch
 from handoffs.protocol.json_values import Json, brief, clean, fingerprint
 from handoffs.protocol.packets import GateResult, Terms, Verdict
 
+BASES = ("stated", "data", "order")
 _OBJECTIVE_LENGTH = 300
 
 
@@ -46,6 +47,7 @@ def read_terms(created: Event, ruling: GateResult, contracts: list[Contract]) ->
     bodies = [details, *(contract.body for contract in contracts)]
     objective = details.get("objective", "").strip()
     has_schema = any("outputSchema" in body for body in bodies)
+    traced = details if created.inferred and details.get("basis") in BASES else {}
     return Terms(
         seq=created.seq,
         at=created.at,
@@ -62,6 +64,10 @@ def read_terms(created: Event, ruling: GateResult, contracts: list[Contract]) ->
         reviews=details.get("reviews", []),
         tags=[brief(tag, 100) for tag in meta.get("tags", ())],
         inferred=created.inferred,
+        basis=traced.get("basis"),
+        possible_sources=traced.get("possibleSources", []),
+        joins=traced.get("joins"),
+        payload_recorded=is_recorded(traced, "payload"),
         says_done=has_schema
         or not (is_empty(details.get("expectedOutput")) and is_empty(details.get("acceptanceCriteria"))),
         constrained=bool(details.get("constraints")),
@@ -76,6 +82,11 @@ def read_terms(created: Event, ruling: GateResult, contracts: list[Contract]) ->
         key=key_claim(details),
         owns=resource_claims(details),
     )
+
+
+def is_recorded(details: Json, field: str) -> bool:
+    """False if an inferred event's spans hold none of this field, or only a part. Nothing may then judge it."""
+    return field not in details.get("notRecorded", ())
 
 
 def amounts(fields: Json, *names: str) -> dict[str, float]:

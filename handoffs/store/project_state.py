@@ -43,6 +43,8 @@ class StoredProjectState(ProjectState):
         self.redaction = Redaction(settings.TRANSOM_REDACT_KEYS)
         self.saved: list[Changes] = []
         """Everything that this transaction has written."""
+        self.quiet = False
+        """Old runs are being inferred again, so nobody is to be notified."""
         self.horizon: int | None = None
         """While the log is being replayed, the last event that has happened."""
 
