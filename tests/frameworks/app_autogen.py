@@ -1,18 +1,21 @@
-"""A library on AutoGen AgentChat: swarms with custom handoffs, agents and teams as tools, a round robin."""
+"""A library on AutoGen AgentChat: swarms, agents and teams as tools, round robins, selectors and graphs."""
 
+import asyncio
 import json
 from uuid import uuid4
 
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.base import Handoff
-from autogen_agentchat.conditions import MaxMessageTermination, TextMentionTermination
-from autogen_agentchat.teams import RoundRobinGroupChat, Swarm
+from autogen_agentchat.conditions import HandoffTermination, MaxMessageTermination, TextMentionTermination
+from autogen_agentchat.messages import HandoffMessage
+from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat, SelectorGroupChat, Swarm
 from autogen_agentchat.tools import AgentTool, TeamTool
 from autogen_core import FunctionCall
 from autogen_core.models import ChatCompletionClient, CreateResult, RequestUsage
 from opentelemetry import trace
+from scripted import INPUT_TOKENS, OUTPUT_TOKENS, spend
 
-USAGE = RequestUsage(prompt_tokens=10, completion_tokens=5)
+USAGE = RequestUsage(prompt_tokens=INPUT_TOKENS, completion_tokens=OUTPUT_TOKENS)
 
 
 def instrument(setting):
@@ -30,8 +33,10 @@ class Script(ChatCompletionClient):
 
     async def create(self, messages, **options):
         line = next(self.lines)
+        await asyncio.sleep(0.02)
         if isinstance(line, Exception):
             raise line
+        spend()
         if isinstance(line, list):
             line = [FunctionCall(uuid4().hex, json.dumps(arguments), name) for name, arguments in line]
         return CreateResult(finish_reason="stop", content=line, usage=USAGE, cached=False)
@@ -95,3 +100,93 @@ async def round_robin():
 async def agent_without_a_team():
     desk = agent("Desk", [("Catalogue", {"task": "Emma"})], tools=[AgentTool(agent("Catalogue", "Shelf 3."))])
     await desk.run(task="Where is Emma?")
+
+
+def team(kind, *agents, **options):
+    return kind(list(agents), termination_condition=TextMentionTermination("Goodbye"), **options)
+
+
+async def round_robin_of_three_laps():
+    writer = agent("Writer", "Open late.", "Open late on Fridays.", "Open until nine on Fridays.")
+    checker = agent("Checker", "Which day?", "Which hour?", "That is right.")
+    editor = agent("Editor", "Add the day.", "Add the hour.", "Print it. Goodbye")
+    await team(RoundRobinGroupChat, writer, checker, editor).run(task="Write a notice.")
+
+
+async def round_robin_that_fails():
+    editor = agent("Editor", ConnectionError("The model is away."))
+    await team(RoundRobinGroupChat, agent("Writer", "Open late."), editor).run(task="Write a notice.")
+
+
+async def round_robin_run_twice():
+    writer, editor = agent("Writer", "Open late.", "Shut on Sunday."), agent("Editor", "Good. Goodbye", "Fine. Goodbye")
+    pair = team(RoundRobinGroupChat, writer, editor)
+    await pair.run(task="Write a notice.")
+    await pair.run(task="Write one about Sunday.")
+
+
+async def swarm_run_twice():
+    desk = agent("Desk", [("transfer_to_stacks", {})], handoffs=["Stacks"])
+    staff = swarm(desk, agent("Stacks", "Here it is. Goodbye", "That one too. Goodbye"))
+    await staff.run(task="I want Middlemarch.")
+    await staff.run(task="And Emma.")
+
+
+async def swarm_that_asks_the_user():
+    desk = agent("Desk", [("transfer_to_user", {})], [("transfer_to_stacks", {})], handoffs=["user", "Stacks"])
+    until = HandoffTermination("user") | TextMentionTermination("Goodbye")
+    staff = Swarm([desk, agent("Stacks", "Here it is. Goodbye")], termination_condition=until)
+    await staff.run(task="I want a book.")
+    await staff.run(task=HandoffMessage(source="user", target="Desk", content="Middlemarch."))
+
+
+def researchers():
+    def shelf(title: str) -> str:
+        """Find a book."""
+        return "Shelf 12."
+
+    return (
+        agent("Planner", "Find it, then review it.", "Now the review.", "All done. Goodbye"),
+        agent("Reviewer", "A classic."),
+        agent("Finder", [("shelf", {"title": "Middlemarch"})], tools=[shelf]),
+    )
+
+
+SPEAKERS = ["Planner", "Finder", "Planner", "Reviewer", "Planner"]
+
+
+async def selector_with_a_model():
+    await team(SelectorGroupChat, *researchers(), model_client=Script(SPEAKERS)).run(task="Is Middlemarch good?")
+
+
+async def selector_with_a_function():
+    speakers = iter(SPEAKERS)
+    chat = team(SelectorGroupChat, *researchers(), model_client=Script([]), selector_func=lambda _: next(speakers))
+    await chat.run(task="Is Middlemarch good?")
+
+
+async def flow(agents, *edges):
+    builder = DiGraphBuilder()
+    for each in agents:
+        builder.add_node(each)
+    for edge in edges:
+        builder.add_edge(*edge)
+    graph = builder.set_entry_point(agents[0]).build()
+    await GraphFlow(agents, graph=graph, termination_condition=MaxMessageTermination(20)).run(task="Write a notice.")
+
+
+def notice_makers():
+    answers = {"Writer": "Open late.", "Grammar": "No mistakes.", "Style": "Too curt.", "Printer": "Printed."}
+    return [agent(name, answer) for name, answer in answers.items()]
+
+
+async def graph_with_a_join():
+    await flow(
+        notice_makers(), ("Writer", "Grammar"), ("Writer", "Style"), ("Grammar", "Printer"), ("Style", "Printer")
+    )
+
+
+async def graph_with_a_loop():
+    agents = [agent("Writer", "Open late.", "Open until nine."), agent("Editor", "REVISE", "APPROVE")]
+    edges = ("Writer", "Editor"), ("Editor", "Writer", "REVISE"), ("Editor", "Printer", "APPROVE")
+    await flow([*agents, agent("Printer", "Printed.")], *edges)

@@ -2,12 +2,14 @@
 
 import asyncio
 
-from google.adk import Workflow
+from google.adk import Event, Workflow
 from google.adk.agents import LlmAgent, LoopAgent, ParallelAgent, SequentialAgent
 from google.adk.models import BaseLlm, LlmResponse
 from google.adk.runners import InMemoryRunner
 from google.adk.tools import AgentTool, ToolContext, exit_loop
-from google.genai.types import Content, Part
+from google.adk.workflow import JoinNode
+from google.genai.types import Content, GenerateContentResponseUsageMetadata, Part
+from scripted import INPUT_TOKENS, MODEL, OUTPUT_TOKENS, spend
 
 SETTINGS = {
     "": {},
@@ -23,7 +25,7 @@ def instrument(setting):
 class Script(BaseLlm):
     """Each line is an answer, a list of (tool, arguments), or an exception to raise."""
 
-    model: str = "script"
+    model: str = MODEL
     lines: list
 
     async def generate_content_async(self, llm_request, stream=False):
@@ -34,7 +36,13 @@ class Script(BaseLlm):
         parts = (
             [Part(text=line)] if isinstance(line, str) else [Part.from_function_call(name=n, args=a) for n, a in line]
         )
-        yield LlmResponse(content=Content(role="model", parts=parts))
+        spend()
+        usage = GenerateContentResponseUsageMetadata(
+            prompt_token_count=INPUT_TOKENS,
+            candidates_token_count=OUTPUT_TOKENS,
+            total_token_count=INPUT_TOKENS + OUTPUT_TOKENS,
+        )
+        yield LlmResponse(content=Content(role="model", parts=parts), usage_metadata=usage)
 
 
 def agent(name, *script, **options):
@@ -105,3 +113,80 @@ async def loop_that_exits():
         agent("checker", "Loose.", [("exit_loop", {})], tools=[exit_loop]),
     ]
     await ask(LoopAgent(name="fitting", sub_agents=[SequentialAgent(name="round", sub_agents=rounds)]), "Fit a towbar.")
+
+
+async def loop_of_two():
+    pair = [agent("fitter", "Fitted.", "Tightened.", "Greased."), agent("checker", "Loose.", "It squeaks.", "Good.")]
+    await ask(LoopAgent(name="fitting", max_iterations=3, sub_agents=pair), "Fit a towbar.")
+
+
+async def two_turns_of_a_sequence():
+    steps = [agent("mechanic", "Pads changed.", "Bulb changed."), agent("billing", "That is 90.", "That is 5.")]
+    await ask(SequentialAgent(name="repair", sub_agents=steps), "Change the pads.", "And the bulb.")
+
+
+async def transfer_and_return():
+    towing = agent("towing", transfer("reception"))
+    await ask(agent("reception", transfer("towing"), "We do not tow boats.", sub_agents=[towing]), "Tow my boat.")
+
+
+async def workflow_with_routing():
+    def route(node_input: str):
+        return Event(output=node_input, route="body" if "dent" in node_input else "engine")
+
+    bodywork, billing = agent("bodywork", "Knocked out."), agent("billing", "That is 60.")
+    edges = [
+        ("START", agent("triage", "A dent in the door."), route),
+        (route, {"engine": agent("mechanic"), "body": bodywork}),
+        (bodywork, billing),
+    ]
+    await ask(Workflow(name="repair", edges=edges), "Somebody hit my car.")
+
+
+async def workflow_with_a_join():
+    """One branch is longer than the other."""
+    intake, join = agent("intake", "A blue estate, due for its test."), JoinNode(name="results")
+    edges = [
+        ("START", intake),
+        (intake, agent("brakes", "Pads worn."), agent("parts", "Pads are in stock."), join),
+        (intake, agent("tyres", "Tyres fine."), join),
+        (join, agent("clerk", "It passes with new pads.")),
+    ]
+    await ask(Workflow(name="inspection", edges=edges), "Test my car.")
+
+
+async def workflow_with_function_nodes():
+    def look_up(node_input: str):
+        return {"plate": "AA-12-BB", "complaint": node_input}
+
+    def invoice(node_input: str):
+        return {"work": node_input, "total": 90}
+
+    edges = [("START", look_up, agent("mechanic", "Pads changed."), invoice)]
+    await ask(Workflow(name="repair", edges=edges), "The brakes squeal.")
+
+
+async def workflow_with_a_loop():
+    def decide(node_input: str):
+        return Event(output=node_input, route="done" if node_input == "Good." else "again")
+
+    fitter = agent("fitter", "Fitted.", "Tightened.")
+    edges = [
+        ("START", fitter, agent("checker", "Loose.", "Good."), decide),
+        (decide, {"again": fitter, "done": agent("billing", "That is 200.")}),
+    ]
+    await ask(Workflow(name="fitting", edges=edges), "Fit a towbar.")
+
+
+async def workflow_whose_function_fails():
+    def invoice(node_input: str):
+        raise ConnectionError("The till is off.")
+
+    edges = [("START", agent("mechanic", "Pads changed."), invoice, agent("clerk"))]
+    await ask(Workflow(name="repair", edges=edges), "The brakes squeal.")
+
+
+async def workflow_inside_a_workflow():
+    checks = Workflow(name="checks", edges=[("START", agent("brakes", "Pads worn."), agent("tyres", "Tyres fine."))])
+    edges = [("START", agent("intake", "A blue estate."), checks, agent("clerk", "Stamped."))]
+    await ask(Workflow(name="inspection", edges=edges), "Test my car.")

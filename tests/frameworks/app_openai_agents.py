@@ -1,13 +1,12 @@
 """A clinic's front desk on the OpenAI Agents SDK. The model is a script behind the real Chat Completions client."""
 
 import asyncio
-import json
-from uuid import uuid4
+import contextlib
 
-import httpx
 from agents import (
     Agent,
     GuardrailFunctionOutput,
+    ModelSettings,
     OpenAIChatCompletionsModel,
     Runner,
     function_tool,
@@ -16,9 +15,10 @@ from agents import (
     set_trace_processors,
     trace,
 )
-from openai import AsyncOpenAI
+from openai import AsyncOpenAI, DefaultAsyncHttpxClient
 from openinference.instrumentation import using_session
 from pydantic import BaseModel
+from scripted import MODEL, openai_url
 
 SETTINGS = {"": {}, "openllmetry": {}}
 
@@ -33,30 +33,12 @@ def instrument(setting):
     OpenAIAgentsInstrumentor().instrument()
 
 
+HTTP = DefaultAsyncHttpxClient()
+
+
 def agent(name, *script, **options):
-    """Each line of the script is an answer, a list of (tool, arguments), or an HTTP status to fail with."""
-    lines = iter(script)
-
-    async def reply(request):
-        await asyncio.sleep(0.02)
-        line = next(lines)
-        if isinstance(line, int):
-            return httpx.Response(line, json={"error": {"message": "The model is overloaded."}})
-        message = {"role": "assistant", "content": line}
-        if isinstance(line, list):
-            calls = [{"name": tool, "arguments": json.dumps(arguments)} for tool, arguments in line]
-            message |= {
-                "content": None,
-                "tool_calls": [{"id": uuid4().hex, "type": "function", "function": c} for c in calls],
-            }
-        choice = {"index": 0, "finish_reason": "stop", "message": message}
-        return httpx.Response(
-            200, json={"id": "c", "object": "chat.completion", "created": 0, "model": "script", "choices": [choice]}
-        )
-
-    http = httpx.AsyncClient(transport=httpx.MockTransport(reply))
-    client = AsyncOpenAI(api_key="none", base_url="http://llm.example/v1", http_client=http, max_retries=0)
-    return Agent(name=name, model=OpenAIChatCompletionsModel("script", client), **options)
+    client = AsyncOpenAI(api_key="none", base_url=openai_url(*script), http_client=HTTP, max_retries=0)
+    return Agent(name=name, model=OpenAIChatCompletionsModel(MODEL, client), **options)
 
 
 class Referral(BaseModel):
@@ -145,3 +127,95 @@ async def delegate_that_needs_approval():
         state = paused.to_state()
         state.approve(paused.interruptions[0])
         await Runner.run(nurse, state)
+
+
+async def handoff_and_return():
+    desk = agent("Reception", [("transfer_to_booker", {})], "See you on Monday.")
+    script = [("free_slots", {"day": "Monday"})], [("transfer_to_reception", {})]
+    desk.handoffs = [agent("Booker", *script, tools=[free_slots], handoffs=[desk])]
+    await Runner.run(desk, "Book me in.")
+
+
+async def streamed_handoff():
+    options = {"model_settings": ModelSettings(include_usage=True)}
+    desk = agent(
+        "Reception", [("transfer_to_doctor", {})], handoffs=[agent("Doctor", "Rest it.", **options)], **options
+    )
+    async for _ in Runner.run_streamed(desk, "My ankle hurts.").stream_events():
+        pass
+
+
+async def nested_delegates():
+    pharmacist = agent("Pharmacist", "No interaction.").as_tool("check_drug", "Ask about a drug")
+    doctor = agent("Doctor", [("check_drug", {"input": "Codeine with statins?"})], "Codeine.", tools=[pharmacist])
+    nurse = agent("Nurse", [("ask", {"input": "Painkillers?"})], "Take codeine.", tools=[doctor.as_tool("ask", "Ask")])
+    await Runner.run(nurse, "It still hurts.")
+
+
+async def parallel_delegates():
+    tools = [
+        agent(name, answer).as_tool(name.lower(), "Ask") for name, answer in [("Lab", "Normal."), ("Xray", "Whole.")]
+    ]
+    calls = [("lab", {"input": "Blood count?"}), ("xray", {"input": "Left ankle?"})]
+    await Runner.run(agent("Doctor", calls, "Only a sprain.", tools=tools), "What is wrong with me?")
+
+
+async def tool_error_that_is_survived():
+    @function_tool
+    def records(patient: str) -> str:
+        raise ConnectionError("The archive is offline.")
+
+    nurse = agent("Nurse", [("records", {"patient": "P-7"})], "Tell me your history.", tools=[records])
+    await Runner.run(agent("Reception", [("transfer_to_nurse", {})], handoffs=[nurse]), "I am here for a check-up.")
+
+
+async def pipeline_in_code():
+    class Code(BaseModel):
+        code: str
+        billable: bool
+
+    coder = agent("Coder", '{"code": "S93.4", "billable": true}', output_type=Code)
+    with trace("Billing"):
+        notes = await Runner.run(agent("Scribe", "A sprain of the left ankle."), "Write up the visit.")
+        coded = await Runner.run(coder, f"Find the code for: {notes.final_output}")
+        await Runner.run(agent("Biller", "That is 80."), f"Bill {coded.final_output.code}.")
+
+
+async def parallel_opinions_and_a_picker():
+    doctors = [agent("Surgeon", "Operate next week."), agent("Physio", "Six weeks of exercises.")]
+    with trace("Opinions"):
+        opinions = await asyncio.gather(
+            *(Runner.run(each, "How should a torn ligament be treated?") for each in doctors)
+        )
+        await Runner.run(agent("Consultant", "Exercises first."), "\n".join(each.final_output for each in opinions))
+
+
+async def judge_loop():
+    writer = agent("Writer", "Rest the ankle.", "Rest the ankle for a week.", "Rest it for a week, and use ice.")
+    judge = agent("Judge", "Say for how long.", "Mention the swelling.", "Good.")
+    items = [{"role": "user", "content": "Write a leaflet on sprains."}]
+    with trace("Leaflet"):
+        while True:
+            items = (await Runner.run(writer, items)).to_input_list()
+            verdict = (await Runner.run(judge, items)).final_output
+            if verdict == "Good.":
+                break
+            items.append({"role": "user", "content": f"Feedback: {verdict}"})
+
+
+async def converse(each_turn):
+    speaker = agent("Reception", [("transfer_to_doctor", {})], handoffs=[agent("Doctor", "Rest it.", "For a week.")])
+    items = []
+    for text in ("My ankle hurts.", "For how long?"):
+        with each_turn():
+            result = await Runner.run(speaker, [*items, {"role": "user", "content": text}])
+        speaker, items = result.last_agent, result.to_input_list()
+
+
+async def two_turns_in_one_trace():
+    with trace("Clinic"):
+        await converse(contextlib.nullcontext)
+
+
+async def two_turns_in_a_group():
+    await converse(lambda: trace("Clinic", group_id="visit-13"))
