@@ -1,4 +1,4 @@
-"""A clinic's front desk on the OpenAI Agents SDK. The model is a script behind the real Chat Completions client."""
+"""A clinic's front desk on the OpenAI Agents SDK. The model is a script behind the real OpenAI client."""
 
 import asyncio
 import contextlib
@@ -6,8 +6,8 @@ import contextlib
 from agents import (
     Agent,
     GuardrailFunctionOutput,
-    ModelSettings,
     OpenAIChatCompletionsModel,
+    OpenAIResponsesModel,
     Runner,
     function_tool,
     handoff,
@@ -36,9 +36,9 @@ def instrument(setting):
 HTTP = DefaultAsyncHttpxClient()
 
 
-def agent(name, *script, **options):
+def agent(name, *script, api=OpenAIResponsesModel, **options):
     client = AsyncOpenAI(api_key="none", base_url=openai_url(*script), http_client=HTTP, max_retries=0)
-    return Agent(name=name, model=OpenAIChatCompletionsModel(MODEL, client), **options)
+    return Agent(name=name, instructions=f"You are the clinic's {name}.", model=api(MODEL, client), **options)
 
 
 class Referral(BaseModel):
@@ -137,12 +137,16 @@ async def handoff_and_return():
 
 
 async def streamed_handoff():
-    options = {"model_settings": ModelSettings(include_usage=True)}
-    desk = agent(
-        "Reception", [("transfer_to_doctor", {})], handoffs=[agent("Doctor", "Rest it.", **options)], **options
-    )
+    desk = agent("Reception", [("transfer_to_doctor", {})], handoffs=[agent("Doctor", "Rest it.")])
     async for _ in Runner.run_streamed(desk, "My ankle hurts.").stream_events():
         pass
+
+
+async def chat_completions():
+    api = OpenAIChatCompletionsModel
+    pharmacist = agent("Pharmacist", "No interaction.", api=api).as_tool("check_drug", "Ask about a drug")
+    doctor = agent("Doctor", [("check_drug", {"input": "Codeine?"})], "Codeine.", tools=[pharmacist], api=api)
+    await Runner.run(agent("Reception", [("transfer_to_doctor", {})], handoffs=[doctor], api=api), "It hurts.")
 
 
 async def nested_delegates():

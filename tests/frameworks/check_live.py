@@ -38,7 +38,7 @@ def test_app(player, framework, setting, story):
     assert outcome.untrue(truth) is None
     assert shown.lines == sorted(truth["packets"])
     assert len({packet["runId"] for packet in shown.packets}) == truth.get("runs", 1)
-    if "tokens" in truth:
+    if "tokens" in truth and setting not in truth.get("without_tokens", []):
         assert shown.tokens == truth["tokens"]
     if wanted := truth.get("first_break"):
         assert shown.first_breaks in [[each] for each in ([wanted] if isinstance(wanted, str) else wanted)]

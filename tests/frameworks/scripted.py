@@ -18,7 +18,7 @@ def spend():
 
 
 def openai_url(*lines):
-    """The base URL of a Chat Completions API on loopback that gives these replies in turn.
+    """The base URL of an OpenAI API (Chat Completions and Responses) on loopback that gives these replies in turn.
 
     A line is an answer, a list of (tool, arguments), or an HTTP status to fail with.
     """
@@ -35,12 +35,12 @@ def openai_url_for(reply):
 
 @cache
 def _server():
-    server = ThreadingHTTPServer(("127.0.0.1", 0), _Completions)
+    server = ThreadingHTTPServer(("127.0.0.1", 0), _OpenAI)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server
 
 
-class _Completions(BaseHTTPRequestHandler):
+class _OpenAI(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         line = _scripts[self.path.split("/")[1]](request)
@@ -49,6 +49,41 @@ class _Completions(BaseHTTPRequestHandler):
             self.answer(line, "application/json", json.dumps({"error": {"message": "The model is overloaded."}}))
             return
         spend()
+        (self.response if self.path.endswith("/responses") else self.completion)(request, line)
+
+    def response(self, request, line):
+        if isinstance(line, list):
+            calls = [_tool_call(index, *call) for index, call in enumerate(line)]
+            output = [{"type": "function_call", "call_id": call["id"], **call["function"]} for call in calls]
+        else:
+            content = [{"type": "output_text", "text": line, "annotations": []}]
+            output = [{"type": "message", "role": "assistant", "content": content}]
+        whole = {
+            "id": f"resp_{uuid4().hex}",
+            "object": "response",
+            "created_at": 1,
+            "model": MODEL,
+            "status": "completed",
+            "instructions": request.get("instructions"),
+            "output": [item | {"id": f"item_{uuid4().hex[:12]}", "status": "completed"} for item in output],
+            "tools": request.get("tools", []),
+            "tool_choice": "auto",
+            "parallel_tool_calls": True,
+            "usage": {
+                "input_tokens": INPUT_TOKENS,
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+                "output_tokens": OUTPUT_TOKENS,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+            },
+        }
+        if request.get("stream"):
+            event = {"type": "response.completed", "sequence_number": 0, "response": whole}
+            self.answer(200, "text/event-stream", f"event: response.completed\ndata: {json.dumps(event)}\n\n")
+        else:
+            self.answer(200, "application/json", json.dumps(whole))
+
+    def completion(self, request, line):
         message, finish = {"role": "assistant", "content": line}, "stop"
         if isinstance(line, list):
             calls = [_tool_call(index, *call) for index, call in enumerate(line)]
