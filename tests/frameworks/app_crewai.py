@@ -1,5 +1,7 @@
 """A travel agency on CrewAI: crews in order and in parallel, coworkers, a manager, and flows."""
 
+import threading
+
 from crewai import LLM, Agent, Crew, Process, Task
 from crewai.flow.flow import Flow, and_, listen, router, start
 from crewai.tools import tool
@@ -170,6 +172,9 @@ def flow_with_router():
 
 
 def flow_with_branches():
+    """No span says what a method listens to, so the branches are made to end in the same order every time."""
+    train_found = threading.Event()
+
     class Trip(Flow):
         @start()
         def choose_city(self):
@@ -177,10 +182,13 @@ def flow_with_branches():
 
         @listen(choose_city)
         def find_train(self, city):
-            return model("The 08:10 train.").call(f"Find a train to {city}.")
+            train = model("The 08:10 train.").call(f"Find a train to {city}.")
+            train_found.set()
+            return train
 
         @listen(choose_city)
         def find_hotel(self, city):
+            train_found.wait(60)
             return model("Casa Azul.").call(f"Find a hotel in {city}.")
 
         @listen(find_hotel)
