@@ -66,6 +66,17 @@ class FirstBreak(BaseModel):
     message: str
 
 
+class Usage(BaseModel):
+    """Null means that nothing said. `cost` leaves out the `unpricedCalls`, and is in US dollars if `estimated`."""
+
+    inputTokens: float | None
+    outputTokens: float | None
+    tokens: float | None
+    cost: float | None
+    estimated: bool
+    unpricedCalls: int
+
+
 class Run(BaseModel):
     runId: str
     name: str
@@ -73,6 +84,7 @@ class Run(BaseModel):
     finished: bool
     counts: Counts
     rooms: list[Room]
+    usage: Usage | None
     firstBreak: FirstBreak | None
 
 
@@ -108,6 +120,7 @@ class Packet(BaseModel):
     acknowledgedAt: str | None
     endedAt: str | None
     result: dict[str, Any] | None
+    usage: Usage | None
     findings: list[Finding]
 
 

@@ -115,5 +115,6 @@ def _run_view(snapshot: Snapshot, placed: dict[str, str]) -> Json:
         "finished": run.finished,
         "counts": {"events": run.events, "packets": run.packets, "messages": run.messages},
         "rooms": [{"name": name, "agents": agents} for name, agents in by_room(assign_rooms(snapshot, placed)).items()],
+        "usage": snapshot.usage.view() if snapshot.usage else None,
         "firstBreak": first_break.view() if first_break else None,
     }

@@ -1,7 +1,7 @@
 """A run's log as a file, and putting such a file back exactly."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -35,6 +35,7 @@ class _Stamps(msgspec.Struct, rename="camel"):
     inferred: bool = False
     gate: GateResult | None = None
     lost_to: _Lost | None = None
+    estimated_cost: Annotated[float, msgspec.Meta(ge=0, lt=2.0**100)] | None = None
 
 
 def export_lines(snapshot: Snapshot) -> Iterator[str]:
@@ -73,6 +74,8 @@ def read_exported(item: Json, limits: Limits) -> Event:
     event.run_id, event.origin = event.named_run or "", stamps.origin
     event.sent_by, event.sender_id = clean(stamps.sent_by), clean(stamps.sender_id)
     event.stamps = {name: item[name] for name in ("inferred", "gate", "lostTo") if item.get(name)}
+    if stamps.estimated_cost is not None:
+        event.stamps["estimatedCost"] = stamps.estimated_cost
     return event
 
 

@@ -37,6 +37,8 @@ def admit(project_state: ProjectState, event: Event, sender: Sender, now: int, d
         event.stamps = event.stamps | {"gate": msgspec.to_builtins(ruling)}
     elif packet and packet.has_claims:
         _race_for_claims(project_state, packet, event)
+    if event.estimated_cost is not None:
+        event.stamps = event.stamps | {"estimatedCost": event.estimated_cost}
     event.received, event.origin, event.sent_by, event.sender_id = now, sender.origin, sender.name, sender.id
     record(project_state, event)
 

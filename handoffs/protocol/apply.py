@@ -3,6 +3,8 @@
 import msgspec
 
 from handoffs.protocol import timestamps
+from handoffs.protocol.call_details import ENDS, STARTS
+from handoffs.protocol.calls import note_call
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.deadlines import Finish
 from handoffs.protocol.escalations import DECISIONS, STATE_AFTER, Escalation
@@ -18,7 +20,9 @@ from handoffs.protocol.steps import read_step, remember
 from handoffs.protocol.terms import read_terms, ruling_of, verify, versions
 
 ON_PACKET = frozenset(
-    kind for kind in DETAILS if kind.startswith(("packet.", "gate.", "tool.", "verification.", "escalation.raised"))
+    kind
+    for kind in DETAILS
+    if kind.startswith(("packet.", "gate.", "model.", "tool.", "verification.", "escalation.raised"))
 )
 """The events that show a packet to exist."""
 
@@ -117,7 +121,7 @@ def _create(project_state: ProjectState, run: Run, packet: Packet, event: Event,
         run.last_created_at = terms.at
     if has_history:
         # What came before its creation can only now be checked against its terms.
-        packet.steps, packet.tool_calls = [], 0
+        packet.steps, packet.tool_calls, packet.calls = [], 0, None
         for earlier in project_state.events_of(packet.id):
             if earlier.seq < event.seq:
                 absorb(project_state, packet, earlier)
@@ -129,6 +133,8 @@ def absorb(project_state: ProjectState, packet: Packet, event: Event) -> None:
     details = event.details
     if event.at < packet.first_at:
         packet.first_at = event.at
+    if event.type in STARTS or event.type in ENDS:
+        note_call(packet, event)
     if step := read_step(event):
         step.in_hold = packet.was_held and (packet.release is None or event.seq < packet.release.seq)
         if lost := event.stamps.get("lostTo"):

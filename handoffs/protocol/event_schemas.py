@@ -219,6 +219,8 @@ DETAILS = {
     "packet.overdue": reader(Overdue),
     "gate.allow": reader(Gate),
     "gate.deny": reader(Gate),
+    "model.started": UNKNOWN,
+    "model.called": UNKNOWN,
     "tool.invoked": reader(Tool),
     "tool.returned": reader(Tool),
     "verification.verdict": reader(Verdict),

@@ -11,12 +11,15 @@ from pydantic.alias_generators import to_snake
 from handoffs.protocol import event_schemas, timestamps
 from handoffs.protocol.fields import explain
 from handoffs.protocol.json_values import Json, depth, dump, fingerprint
+from handoffs.protocol.prices import estimate_cost
 from handoffs.protocol.redaction import REDACTED, Redaction, alike
 from handoffs.protocol.refusals import Limits, Refused
 
 OURS = "transom:"
 RESERVED = frozenset({"packet.overdue", "escalation.decided", "escalation.expired", "escalation.collected"})
-STAMPS = frozenset({"seq", "receivedAt", "origin", "sentBy", "senderId", "inferred", "restoredAt", "gate", "lostTo"})
+STAMPS = frozenset(
+    {"seq", "receivedAt", "origin", "sentBy", "senderId", "inferred", "restoredAt", "gate", "lostTo", "estimatedCost"}
+)
 """Fields that only Transom writes. Whatever a sender puts there is dropped."""
 _STAMP_SPELLINGS = STAMPS | {to_snake(name) for name in STAMPS}
 
@@ -56,7 +59,9 @@ class Event(Struct):
     basis: str | None = None
     """Set on an event that an adapter inferred from records, which more records may replace."""
     stamps: Json = {}
-    """What Transom settled on arrival and could not work out again later: the gate's ruling and lost races."""
+    """What Transom settled on arrival and could not work out again later: the gate's ruling, lost races, a price."""
+    estimated_cost: float | None = None
+    """Of a model call. It is looked up on reading, which needs no lock, and stamped on admission."""
 
     @property
     def at(self) -> int:
@@ -138,7 +143,10 @@ def read_event(item: Any, limits: Limits) -> Event:
     event_id = content.get("eventId")
     if event_id is None:
         event_id = uuid.uuid4().hex if stated_at is None else fingerprint(content | {"timestamp": stated_at})
-    return from_content(content, text, event_id, stated_at)
+    event = from_content(content, text, event_id, stated_at)
+    if kind == "model.called":
+        event.estimated_cost = estimate_cost(details, stated_at)
+    return event
 
 
 def from_content(content: Json, text: str, event_id: str, stated_at: int | None) -> Event:

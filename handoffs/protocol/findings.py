@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from handoffs.protocol.packet_state import PacketEvaluation
 from handoffs.protocol.packets import FINAL, Finding, Packet, Severity, Side, Terms
 from handoffs.protocol.timestamps import MILLISECOND, format_duration
+from handoffs.protocol.usage import Usage, with_result
 
 KINDS: dict[str, tuple[Severity, Side]] = {
     "contract_breach": ("error", "handoff"),
@@ -181,13 +182,17 @@ def acted_before_ack(evaluation: PacketEvaluation) -> Iterator[str]:
 @rule
 def budget_exceeded(evaluation: PacketEvaluation) -> Iterator[str]:
     if evaluation.terms and evaluation.terms.budget:
+        packet, stated = evaluation.packet, evaluation.state.ending.usage if evaluation.state.ending else {}
+        usage = with_result(packet.calls.usage if packet.calls else None, stated) or Usage()
         used = {
-            "toolCalls": evaluation.packet.tool_calls,
-            **(evaluation.state.ending.usage if evaluation.state.ending else {}),
+            "toolCalls": packet.tool_calls,
+            "tokens": max(usage.tokens or 0, stated.get("tokens", 0)),
+            "cost": max(usage.cost or 0, stated.get("cost", 0)),
         }
         for name, most in evaluation.terms.budget.items():
-            if used.get(name, 0) > most:
-                yield f"budget.{name} is {most:,.10g}, and it used {used[name]:,.10g}"
+            if used[name] > most:
+                about = "an estimated " if name == "cost" and usage.estimated else ""
+                yield f"budget.{name} is {most:,.10g}, and it used {about}{used[name]:,.10g}"
 
 
 @rule

@@ -8,6 +8,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from handoffs.protocol.usage import Usage, with_result
+
 FINAL = frozenset({"completed", "failed", "blocked", "cancelled"})
 
 Action = Literal["allow", "deny", "hold"]
@@ -159,6 +161,24 @@ class Release(Struct, omit_defaults=True):
     edited: bool = False
 
 
+class OpenCall(Struct, frozen=True, omit_defaults=True):
+    kind: str
+    """`model` or `tool`."""
+    name: str
+    since: int
+    key: str = ""
+    """Stands for its callId."""
+
+
+class Calls(Struct, omit_defaults=True):
+    model_calls: int = 0
+    usage: Usage | None = None
+    open: list[OpenCall] = []
+    """The oldest first."""
+    ends: list[tuple[int, str]] = []
+    """The time and key of the latest ends, for a start that arrives after its end."""
+
+
 class State(Struct, omit_defaults=True):
     delivery: Delivery = "awaiting"
     status: str = "pending"
@@ -193,6 +213,7 @@ class Packet(Struct, omit_defaults=True):
     steps: list[Step] = []
     tool_calls: int = 0
     tools_used: list[str] = []
+    calls: Calls | None = None
     verdicts: dict[str, Verdict] = {}
     waits: dict[str, Wait] = {}
     escalation_id: str | None = None
@@ -233,6 +254,17 @@ class Packet(Struct, omit_defaults=True):
     @property
     def duplicate_of(self) -> str | None:
         return (self.terms.ruling.duplicate_of if self.terms else None) or self.lost_key_to
+
+    @property
+    def usage(self) -> Usage | None:
+        """Its own, without its children's."""
+        ending = self.state.ending
+        return with_result(self.calls.usage if self.calls else None, ending.usage if ending else {})
+
+    @property
+    def open_calls(self) -> list[OpenCall]:
+        """What its agent is waiting for, or was when it stalled."""
+        return self.calls.open if self.calls and self.state.status not in FINAL else []
 
     @property
     def was_held(self) -> bool:

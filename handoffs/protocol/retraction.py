@@ -34,7 +34,7 @@ def _mark_again(project_state: ProjectState, run: Run) -> None:
 def _derive_again(project_state: ProjectState, packet: Packet) -> None:
     events = [event for event in project_state.events_of(packet.id) if event.type in apply.ON_PACKET]
     project_state.changing(packet)
-    packet.terms, packet.filed, packet.compensated = None, True, False
+    packet.terms, packet.filed, packet.compensated, packet.calls = None, True, False, None
     packet.steps, packet.tool_calls, packet.tools_used, packet.verdicts, packet.overdue = [], 0, [], {}, []
     for event in events:
         if event.type == "packet.created":

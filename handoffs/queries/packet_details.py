@@ -45,7 +45,10 @@ def details_of(project_id: int, packets: Iterable[Packet]) -> Iterator[PacketDet
 def packet_view(snapshot: Snapshot, detail: PacketDetail, rooms: dict[str, str]) -> Json:
     packet = detail.packet
     state, terms = packet.state, packet.terms
+    usage = packet.usage
     return {
+        # A sender's own field of this name is returned as it was sent.
+        "usage": usage.view() if usage else None,
         **detail.fields,
         "packetId": packet.id,
         "runId": packet.run_id,

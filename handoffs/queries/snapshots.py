@@ -26,6 +26,7 @@ from handoffs.protocol.lineage import Lineage
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.project_state import Changes, ProjectState
 from handoffs.protocol.runs import Presence, Run
+from handoffs.protocol.usage import Usage, total
 from handoffs.store import log
 
 _CACHED_PACKETS = 30_000
@@ -53,6 +54,10 @@ class Snapshot:
     @cached_property
     def lineage(self) -> Lineage:
         return Lineage(self._packets.values())
+
+    @cached_property
+    def usage(self) -> Usage | None:
+        return total(packet.usage for packet in self._packets.values())
 
     @property
     def packets(self) -> dict[str, Packet]:

@@ -1,0 +1,42 @@
+"""What a packet remembers of its model and tool calls: their usage, and those that have begun and not ended."""
+
+from handoffs.protocol.call_details import STARTS, call_name, call_usage, text
+from handoffs.protocol.events import Event
+from handoffs.protocol.json_values import fingerprint
+from handoffs.protocol.packets import Calls, OpenCall, Packet
+
+_MOST_OPEN = 16
+_MOST_ENDS = 8
+
+
+def note_call(packet: Packet, event: Event) -> None:
+    calls = packet.calls = packet.calls or Calls()
+    kind, call_id = event.type.partition(".")[0], text(event.details, "callId")
+    key = fingerprint([kind, call_id])[:8] if call_id else ""
+    if event.type in STARTS:
+        _begin(calls, OpenCall(kind, call_name(event.type, event.details), event.at, key))
+        return
+    calls.ends = sorted([*calls.ends, (event.at, key)])[-_MOST_ENDS:]
+    calls.open = [each for each in calls.open if not _is_ended_by(each, event.at, key)]
+    if kind == "model":
+        usage = call_usage(event.details, event.stamps)
+        calls.model_calls += 1
+        calls.usage = calls.usage + usage if calls.usage else usage
+
+
+def _begin(calls: Calls, call: OpenCall) -> None:
+    """Its end may have arrived first. If that is no longer known, it is not shown as open."""
+    forgotten = len(calls.ends) == _MOST_ENDS and call.since <= calls.ends[0][0]
+    if forgotten or any(_is_ended_by(call, *end) for end in calls.ends):
+        return
+    # Of calls with no id only the latest is kept, as many senders never report an end.
+    latest = {each.key: each for each in sorted([*calls.open, call], key=_order)}
+    calls.open = sorted(latest.values(), key=_order)[:_MOST_OPEN]
+
+
+def _is_ended_by(call: OpenCall, at: int, key: str) -> bool:
+    return call.key == key if call.key else call.since <= at
+
+
+def _order(call: OpenCall) -> tuple[int, str, str]:
+    return call.since, call.key, call.name
