@@ -172,8 +172,10 @@ def _tone(packet: Packet, findings: list[Finding], asking: bool) -> tuple[Tone, 
     if delivery == "held" or asking:
         return Tone.APPROVAL, "held" if delivery == "held" else "needs approval"
     if findings and findings[0].severity == "error":
-        code = findings[0].code
-        return (Tone.TAINTED, "tainted") if code == "tainted" else (Tone.FAILED, _WORDS.get(code, "bad handoff"))
+        worst = findings[0]
+        if worst.side == "upstream":
+            return Tone.TAINTED, "tainted"
+        return Tone.FAILED, _WORDS.get(worst.code, "bad handoff" if worst.side == "handoff" else "bad work")
     if status in FINAL:
         return Tone.DONE, "done" if status == "completed" else "withdrawn" if delivery == "withdrawn" else status
     return (Tone.WORKING, "working") if delivery == "acknowledged" else (Tone.WAITING, "sent")

@@ -93,9 +93,9 @@ def _on_packet(project_state: ProjectState, run: Run, event: Event, packet_id: s
         run.packets += 1
     project_state.changing(packet)
     if "delegableTools" in event.details or "claims" in event.details:
-        run.entangled = True
+        run.needs_lineage = True
     if "discarded" in event.details:
-        run.mends = True
+        run.has_repairs = True
     if event.named_run:
         packet.filed = False
     if "restoredAt" in event.stamps:
@@ -114,7 +114,7 @@ def _create(project_state: ProjectState, run: Run, packet: Packet, event: Event,
     ruling = ruling_of(event)
     terms = packet.terms = read_terms(event, ruling, contracts_of(project_state, ruling))
     packet.filed = False
-    run.mends |= terms.retry_of is not None
+    run.has_repairs |= terms.retry_of is not None
     if run.first_created_at is None or terms.at < run.first_created_at:
         run.first_created_at, run.first_objective = terms.at, terms.objective
     if run.last_created_at is None or terms.at > run.last_created_at:
@@ -293,8 +293,8 @@ def move(project_state: ProjectState, packet: Packet, run_id: str) -> None:
         old.messages -= event.type == "message.posted"
         count(new, event)
     project_state.refile(packet.id, run_id)
-    new.entangled |= old.entangled
-    new.mends |= old.mends
+    new.needs_lineage |= old.needs_lineage
+    new.has_repairs |= old.has_repairs
     for run, sign in ((old, -1), (new, +1)):
         run.packets += sign
         run.tally(state, sign)

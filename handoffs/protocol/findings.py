@@ -1,4 +1,4 @@
-"""Findings that follow from one packet alone. Those that need the rest of its run are in `lineage`."""
+"""Findings that follow from one packet alone. Those that need the rest of its run are in `run_findings`."""
 
 from collections.abc import Callable, Iterable, Iterator
 

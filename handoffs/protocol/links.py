@@ -10,7 +10,8 @@ class Links:
     """What only a broken run needs is worked out on first use."""
 
     def __init__(self, packets: Mapping[str, Packet]) -> None:
-        self._packets = packets
+        self.packets = packets
+        """In order of creation."""
         terms = self._terms = {packet_id: packet.terms for packet_id, packet in packets.items() if packet.terms}
         self.parent = _without_cycles({key: each.parent_id for key, each in terms.items() if each.parent_id in packets})
         self.retry_of = _without_cycles({key: each.retry_of for key, each in terms.items() if each.retry_of in packets})
@@ -19,7 +20,7 @@ class Links:
 
     @cached_property
     def consumes(self) -> dict[str, list[str]]:
-        packets = self._packets
+        packets = self.packets
         stated = {
             key: [used for used in dict.fromkeys(each.consumes) if used in packets and not self.descends(key, used)]
             for key, each in self._terms.items()
@@ -32,7 +33,7 @@ class Links:
     @cached_property
     def upstream_first(self) -> list[str]:
         """Every packet, after its children and all that it consumes."""
-        return list(_components(self._packets, self._stands_on(self.consumes)))
+        return list(_components(self.packets, self._stands_on(self.consumes)))
 
     def _stands_on(self, consumes: dict[str, list[str]]) -> dict[str, list[str]]:
         return consumes | {key: [*consumes.get(key, ()), *children] for key, children in self.children.items()}
@@ -44,6 +45,10 @@ class Links:
     @cached_property
     def _attempts(self) -> "_Spans":
         return _Spans(self.retry_of, self.retries)
+
+    def discarded(self, packet_id: str) -> set[str]:
+        ending = self.packets[packet_id].state.ending
+        return set(ending.discarded) if ending else set()
 
     def descends(self, packet_id: str, ancestor: str) -> bool:
         return self._family.within(packet_id, ancestor)

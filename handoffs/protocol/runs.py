@@ -1,6 +1,6 @@
 """What is remembered of a run, and of each agent that spoke or joined a room in it."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from handoffs.protocol.deadlines import Finish
 from handoffs.protocol.packets import State
@@ -32,9 +32,9 @@ class Run(Struct, omit_defaults=True):
     unacknowledged: int = 0
     faulty: int = 0
     """Other packets with an error of their own, held ones aside."""
-    entangled: bool = False
+    needs_lineage: bool = field(default=False, name="entangled")
     """A packet delegates tools or makes claims, so there may be errors that only the run's lineage shows."""
-    mends: bool = False
+    has_repairs: bool = field(default=False, name="mends")
     """A packet is a retry or discards a child, so some of its errors may have been handled."""
     waiting: int = 0
     """Open escalations."""

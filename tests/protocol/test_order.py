@@ -93,7 +93,7 @@ def outcome(project_state):
             found,
         )
     first = lineage.first_break
-    counts = (run.events, run.packets, run.rejected, run.unacknowledged, run.entangled, run.waiting, run.finished)
+    counts = (run.events, run.packets, run.rejected, run.unacknowledged, run.needs_lineage, run.waiting, run.finished)
     return packets, counts, first and (first.packet.id, first.side, first.tainted)
 
 

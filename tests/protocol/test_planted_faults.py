@@ -98,3 +98,16 @@ def test_a_chain_of_five_thousand_needs_no_recursion(link):
     found = lineage_of(agents.events).first_break
 
     assert (found.packet.id, len(found.tainted)) == (culprit, 4_999)
+
+
+def test_bad_work_counts_from_when_it_ended_and_a_bad_handoff_from_when_it_was_sent():
+    agents = Agents()
+    long, short = agents.hand_off(), agents.hand_off()
+    agents.work(short, "failed")
+    declined = agents.hand_off()
+    agents.work(long, "failed")
+    assert lineage_of(agents.events).first_break.packet.id == short
+
+    agents.events = [each for each in agents.events if each["packetId"] != short]
+    agents.send("packet.rejected", declined, reason="No order number")
+    assert lineage_of(agents.events).first_break.packet.id == declined

@@ -107,7 +107,7 @@ def _is_troubled(row: RunRow, failures: _Failures) -> bool:
 
 
 def _failures(project: Project, row: RunRow) -> _Failures:
-    if not (row.run.entangled or (row.faulty and row.run.mends)):
+    if not (row.run.needs_lineage or (row.faulty and row.run.has_repairs)):
         return _Failures(row.faulty)
     return _failures_by_lineage(project, project.created_at, row.run_id, row.version)
 
