@@ -49,7 +49,7 @@ def conversation(snapshot: Snapshot, scene: Scene, room: str, before: int | None
         packet = snapshot.packets.get(packet_id or "")
         speaker = actor or (packet.target if packet else None)
         # As part of the query, a bound on seq would have SQLite read every event of the run.
-        if speaker in members and seq <= snapshot.run.last_seq:
+        if speaker in members and snapshot.includes(seq):
             entries.append(Entry("message", scene.seconds(at), seq, speaker))
     entries.sort(key=lambda entry: (entry.at, entry.seq))
 

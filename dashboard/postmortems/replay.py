@@ -1,26 +1,18 @@
 """What the replay's controls need. The pictures are the run page's own, as they stood after an event."""
 
-from django.db.models import Q, QuerySet
-
 from handoffs.actions.contracts import all_contracts
-from handoffs.models import EventRow
 from handoffs.protocol import apply
 from handoffs.protocol.json_values import Json
 from handoffs.protocol.packet_state import PERSON
 from handoffs.protocol.project_state import ProjectState
 from handoffs.protocol.timestamps import MILLISECOND
-from handoffs.queries.snapshots import Snapshot
-from handoffs.store import log
-
-
-def events_of(snapshot: Snapshot) -> QuerySet[EventRow]:
-    return EventRow.objects.filter(project_id=snapshot.project_id, run_id=snapshot.run.id)
+from handoffs.queries.snapshots import Snapshot, events_in_order
 
 
 def steps(snapshot: Snapshot) -> Json:
     """Every event's seq, the milliseconds since the one before it, and the seq of the first break."""
     seqs, gaps, reached = [], [], None
-    for seq, at in events_of(snapshot).order_by("seq").values_list("seq", "at"):
+    for at, seq, *_ in snapshot.order.entries:
         seqs.append(seq)
         gaps.append(0 if reached is None else max(at - reached, 0) // MILLISECOND)
         reached = at
@@ -37,7 +29,8 @@ def moment_of_break(snapshot: Snapshot) -> int | None:
         # A person may judge it days later, but it went wrong when the result came back.
         return packet.state.result_seq
     project_state = ProjectState(all_contracts(snapshot.project_id))
-    for batch in log.batches(events_of(snapshot).filter(Q(packet_id=packet.id) | Q(type="run.finished"))):
+    seqs = [each.seq for each in snapshot.order.entries if each.packet_id == packet.id or each.type == "run.finished"]
+    for batch in events_in_order(snapshot.project_id, seqs):
         for event in batch:
             apply.replay(project_state, [event])
             then = project_state.packet(packet.id)

@@ -2,7 +2,8 @@
 
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -14,7 +15,6 @@ from handoffs.models import (
     PACKET,
     PRESENCE,
     EscalationRow,
-    EventRow,
     PacketRow,
     PresenceRow,
     Project,
@@ -22,16 +22,19 @@ from handoffs.models import (
 )
 from handoffs.protocol import apply
 from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.events import Event
 from handoffs.protocol.lineage import Lineage
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.project_state import Changes, ProjectState
 from handoffs.protocol.runs import Presence, Run
 from handoffs.protocol.usage import Usage, total
+from handoffs.queries.replay_order import ReplayOrder, read_order
 from handoffs.store import log
 
 _CACHED_PACKETS = 30_000
 _CACHED_RUNS = 200
 _PLAYHEAD_BYTES = 64_000_000
+_SEQS_IN_A_QUERY = 500
 
 _Subject = TypeVar("_Subject", bound=msgspec.Struct)
 
@@ -50,6 +53,7 @@ class Snapshot:
     """In the order in which they were raised."""
     at: int | None = None
     """The seq that it is a replay up to."""
+    _whole_order: ReplayOrder | None = None
 
     @cached_property
     def lineage(self) -> Lineage:
@@ -64,6 +68,17 @@ class Snapshot:
         """In order of creation."""
         return self.lineage.packets
 
+    @cached_property
+    def order(self) -> ReplayOrder:
+        """Of the whole run, even in a replay."""
+        return self._whole_order or read_order(self.project_id, self.run, self._packets)
+
+    def includes(self, seq: int) -> bool:
+        """Whether this event of the run has happened by now."""
+        if self.at is None:
+            return seq <= self.run.last_seq
+        return seq in self.order.places and self.order.places[seq] < self.order.count_up_to(self.at)
+
 
 @dataclass
 class _Playhead:
@@ -72,6 +87,7 @@ class _Playhead:
     version: int
     project_state: ProjectState
     packets: dict[str, Packet]
+    played: int = 0
     size: int = 0
 
 
@@ -85,13 +101,18 @@ def snapshot(project: Project, run_id: str, at: int | None = None) -> Snapshot |
     row = RunRow.objects.filter(project=project, run_id=run_id).first()
     if row is None:
         return None
-    if at is not None and at >= row.run.last_seq:
-        at = None
-    key = (project.pk, project.created_at, run_id, at)
+    key = (project.pk, project.created_at, run_id)
+    present = _cached((*key, None), row, lambda known: _current(row, known))
+    if at is None or at > row.run.last_seq or present.order.count_up_to(at) == len(present.order.seqs):
+        return present
+    return _cached((*key, at), row, lambda _: _replayed(row, present.order, at, key))
+
+
+def _cached(key: tuple[object, ...], row: RunRow, make: Callable[[Snapshot | None], Snapshot]) -> Snapshot:
     with _lock:
         known = _cache.get(key)
     if known is None or known.version != row.version:
-        known = _current(row, known) if at is None else _replayed(row, at, key[:-1])
+        known = make(known)
     with _lock:
         _cache[key] = known
         _cache.move_to_end(key)
@@ -121,18 +142,19 @@ def _current(row: RunRow, known: Snapshot | None) -> Snapshot:
     return _assemble(row, row.run, packets, list(presences), list(escalations), None)
 
 
-def _replayed(row: RunRow, at: int, key: tuple[object, ...]) -> Snapshot:
+def _replayed(row: RunRow, order: ReplayOrder, at: int, key: tuple[object, ...]) -> Snapshot:
     """Playing a run forwards reads each event once. Going back starts again from the beginning."""
     with _lock:
         # Taken out while in use, so that no two threads move one playhead.
         head = _playheads.pop(key, None)
-    if head is None or head.version != row.version or head.project_state.last_seq > at:
+    count = order.count_up_to(at)
+    if head is None or head.version != row.version or head.played > count:
         head = _Playhead(row.version, ProjectState(all_contracts(row.project_id)), {})
     project_state = head.project_state
-    rows = EventRow.objects.filter(project_id=row.project_id, run_id=row.run_id, seq__lte=at)
-    for events in log.batches(rows, project_state.last_seq):
+    for events in events_in_order(row.project_id, order.seqs[head.played : count]):
         apply.replay(project_state, events)
         head.size += sum(len(event.text) + 1_000 for event in events)
+    head.played = count
     # The project's state goes on changing, and a snapshot must not.
     head.packets = head.packets | {name: _copy(packet) for name, packet in project_state.changes.packets.items()}
     project_state.changes = Changes()
@@ -143,7 +165,14 @@ def _replayed(row: RunRow, at: int, key: tuple[object, ...]) -> Snapshot:
         _playheads[key] = head
         while sum(each.size + 1_000_000 for each in _playheads.values()) > _PLAYHEAD_BYTES:
             _playheads.popitem(last=False)
-    return found
+    return replace(found, _whole_order=order)
+
+
+def events_in_order(project_id: int, seqs: list[int]) -> Iterator[list[Event]]:
+    for start in range(0, len(seqs), _SEQS_IN_A_QUERY):
+        wanted = seqs[start : start + _SEQS_IN_A_QUERY]
+        found = {event.seq: event for event in log.find(project_id, "seq", wanted)}
+        yield [found[seq] for seq in wanted if seq in found]
 
 
 def _copy(subject: _Subject) -> _Subject:

@@ -10,7 +10,8 @@
 
   const { seqs, gaps, firstBreak } = await (await fetch(bar.dataset.steps)).json();
   const last = seqs.length - 1;
-  const indexOf = (seq) => Math.max(seqs.findLastIndex((each) => each <= seq), 0);
+  // Inferred events are replayed by their time, so seqs need not ascend. Another seq stands for the greatest below it.
+  const indexOf = (seq) => Math.max(seqs.indexOf(seqs.reduce((best, each) => (each <= seq && each > best ? each : best), 0)), 0);
   const shown = () => indexOf(Number(new URL(location.href).searchParams.get("at")));
 
   // Events that came all at once are spread out enough to be seen, but not so far that a long run takes hours.

@@ -6,7 +6,7 @@ from django import template
 
 from dashboard.accounts.access import Viewer
 from dashboard.postmortems.models import Comment, PostMortem
-from dashboard.postmortems.replay import events_of
+from handoffs.models import EventRow
 from handoffs.protocol.json_values import clean
 from handoffs.protocol.packet_state import PERSON
 from handoffs.queries.snapshots import Snapshot
@@ -24,7 +24,8 @@ def run_actions(viewer: Viewer, snapshot: Snapshot) -> dict[str, Any]:
 
 @register.inclusion_tag("postmortems/replay_bar.html")
 def replay_bar(viewer: Viewer, snapshot: Snapshot, at: int) -> dict[str, Any]:
-    latest = events_of(snapshot).filter(seq__lte=at).order_by("-seq")
+    happened = snapshot.order.seqs if snapshot.at is None else snapshot.order.seqs[: snapshot.order.count_up_to(at)]
+    latest = EventRow.objects.filter(project=viewer.project, seq__in=happened[-1:])
     event = latest.values("type", "actor", "packet_id", "at").first()
     packet = snapshot.packets.get(event["packet_id"] or "") if event else None
     kind = clean(event["type"]) if event else ""

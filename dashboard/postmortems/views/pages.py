@@ -82,7 +82,7 @@ def start_replay(request: HttpRequest, viewer: Viewer, run_id: str) -> HttpRespo
     """From the beginning, or with `?to=break`, at the first break."""
     found = run_for(viewer, run_id)
     at = replay.moment_of_break(found) if request.GET.get("to") == "break" else None
-    return redirect(link("run", viewer.project.name, run_id, at=at or found.run.first_seq))
+    return redirect(link("run", viewer.project.name, run_id, at=at or found.order.seqs[0]))
 
 
 @project_page()

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
@@ -149,7 +150,8 @@ def packet_context(found: Snapshot, scene: Scene, packet_id: str, after: int = 0
     parts["result"] = _fields(result, _RESULT | _unlisted(result, _RESULT), "result", returned)
 
     rows = EventRow.objects.filter(project_id=found.project_id, packet_id=packet_id, seq__gt=after)
-    events = excerpts(rows.filter(seq__lte=found.run.last_seq).order_by("seq"), EVENTS_PAGE + 1)
+    seqs = list(islice(filter(found.includes, rows.order_by("seq").values_list("seq", flat=True)), EVENTS_PAGE + 1))
+    events = excerpts(rows.filter(seq__in=seqs).order_by("seq"), EVENTS_PAGE + 1)
     handoffs = {each.id: each for each in scene.handoffs}
     handoff = handoffs[packet_id]
     return {
