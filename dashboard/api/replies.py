@@ -124,6 +124,21 @@ class Packet(BaseModel):
     findings: list[Finding]
 
 
+class Call(BaseModel):
+    """`input` and `output` are null if they were not recorded. A call is `unknown` if nothing says how it ended."""
+
+    kind: Literal["model", "tool"]
+    name: str | None
+    status: Literal["ok", "error", "running", "unknown"]
+    startedAt: str | None
+    endedAt: str | None
+    input: Any
+    output: Any
+    error: str | None
+    usage: Usage | None
+    record: str | None
+
+
 class Decision(BaseModel):
     decision: Literal["approve", "edit", "reject", "respond"]
     by: str

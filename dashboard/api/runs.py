@@ -19,6 +19,7 @@ from handoffs.ingest.exports import export_lines
 from handoffs.models import Role, RunRow, Token
 from handoffs.protocol.fields import Text, VerdictName
 from handoffs.protocol.json_values import Json, brief
+from handoffs.queries.calls import call_view, calls_of, with_content
 from handoffs.queries.packet_details import details_of, packet_view
 from handoffs.queries.snapshots import Snapshot, snapshot
 from handoffs.store.placements import placements
@@ -84,6 +85,14 @@ def export_response(run: Snapshot) -> StreamingHttpResponse:
 @router.get("/packets/{id:packet_id}", response={**replies.errors(404), 200: replies.Packet})
 def get_packet(request: HttpRequest, packet_id: str) -> HttpResponse:
     return _packet(caller(request), packet_id)
+
+
+@router.get("/packets/{id:packet_id}/calls", response={**replies.errors(404), 200: replies.Page[replies.Call]})
+def list_calls(request: HttpRequest, packet_id: str, paging: Query[Paging]) -> HttpResponse:
+    """The model and tool calls that were made for the packet, oldest first."""
+    run, start = run_of_packet_for(caller(request), packet_id), paging.cursor or 0
+    calls = with_content(run.project_id, calls_of(run, run.packets[packet_id])[start:])
+    return page(paging, enumerate(calls, start + 1), lambda each: call_view(each[1]), lambda each: each[0])
 
 
 @router.post(

@@ -3,9 +3,11 @@ import itertools
 import pytest
 from django.core.management import call_command
 
+from handoffs.ingest.exports import export_lines
 from handoffs.models import Project
 from handoffs.protocol import retraction
 from handoffs.protocol.prices import estimate_cost
+from handoffs.queries.snapshots import snapshot
 from tests.support.agents import START, Agents
 from tests.support.project_state import take_in
 
@@ -70,17 +72,17 @@ def test_details_of_another_shape_are_kept_as_they_were_sent(agents, details):
     assert agents.packet(packet)["usage"] == usage(None, None, None, None, unpriced=1)
 
 
-def test_a_price_is_fixed_on_arrival(agents, api, monkeypatch):
+def test_a_price_is_fixed_on_arrival(agents, api, project, monkeypatch):
     packet = agents.hand_off()
     called = agents.send("model.called", packet, model="gpt-4o-mini", usage=TOKENS)
-    export = agents.api.get(f"runs/{agents.run}/export")
+    export = "".join(export_lines(snapshot(project, agents.run))).encode()
     monkeypatch.setattr("handoffs.protocol.events.estimate_cost", lambda details, at: 9.0)
 
     assert agents.api.post("events", called | {"estimatedCost": 3}).json()["duplicates"] == 1
     call_command("rebuild")
     assert agents.packet(packet)["usage"]["cost"] == PRICE
     elsewhere = api("admin", project=Project.objects.create(name="elsewhere"))
-    assert elsewhere.post("imports", b"".join(export)).json()["refused"] == []
+    assert elsewhere.post("imports", export).json()["refused"] == []
     assert elsewhere.read(f"packets/{packet}")["usage"] == agents.packet(packet)["usage"]
 
 
