@@ -14,6 +14,7 @@ test: $(VENV)/.test
 lint: $(VENV)/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/djlint templates --lint --check
 	TRANSOM_DATA_DIR=$(VENV)/data $(BIN)/mypy
 	$(BIN)/lint-imports
 
