@@ -27,7 +27,7 @@ def marked(text):
 
 
 def followed(viewer, page, label):
-    return [viewer.get(html.unescape(href)) for href in re.findall(rf'href="([^"]*)">{label}</a>', page.text)]
+    return [viewer.get(html.unescape(href)) for href in re.findall(rf'href="([^"]*)">\s*{label}\s*</a>', page.text)]
 
 
 def test_the_four_parts_are_shown_with_what_went_stale(agents, viewer):

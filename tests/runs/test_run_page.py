@@ -216,7 +216,7 @@ def test_a_transcript_without_times_is_shown_in_steps(agents, show):
     page = show(agents, packet="p")
 
     assert [tick.text for tick in page.context["timeline"].axis.ticks] == ["step 1", "step 2", "step 3"]
-    assert "3 steps, with no times recorded" in words(page) and "Sentat step 2" in words(page)
+    assert "3 steps, with no times recorded" in words(page) and "Sent at step 2" in words(page)
 
 
 def test_the_recording_of_the_reference_runtime_shows_its_silent_auditor(api, show):

@@ -82,7 +82,7 @@ def test_a_failure_that_a_retry_mended_is_no_longer_a_problem(agents, listed):
 def test_what_needs_attention_is_above_the_list_until_it_is_old(two_runs, listed, clock):
     text = words(listed())
     assert "1 waiting for a person Refund 900 EUR?" in text
-    assert "Broken lately Refund requestpolicy-scout: output.days" in text
+    assert "Broken lately Refund request policy-scout: output.days" in text
     assert "Unacknowledged lately planner → notifier" in text
     assert "1 needs approval 1 rejected 1 failed 1 unacknowledged" in text
 
