@@ -14,7 +14,7 @@ from dashboard.links import link
 from dashboard.live.feeds import live_page, live_url
 from handoffs.actions import escalations
 from handoffs.models import EscalationRow, EventRow
-from handoffs.notifications import deliveries
+from handoffs.notifications import failures
 from handoffs.protocol.json_values import clean, dump
 
 _PAGE = 50
@@ -54,14 +54,14 @@ def render_inbox(
         # Fixed now, so that no update puts another request under the reader's hand.
         query["request"] = first.escalation_id
     frame = {"section": "inbox", "chosen": chosen, "live_url": live_url(viewer, "inbox", query)}
-    frame["failing_rules"] = deliveries.failing(viewer.project.pk)
     return render_page(request, viewer, "inbox/inbox.html", _context(viewer, query) | frame | more, status)
 
 
 @live_page("inbox", personal=True)
 def _live(viewer: Viewer, query: QueryDict) -> str:
     context = _context(viewer, query) | {"oob": True}
-    return render_to_string("inbox/list.html", context) + render_to_string("inbox/detail.html", context)
+    parts = ("inbox/list.html", "inbox/detail.html", "notifications/failing.html")
+    return "".join(render_to_string(part, context) for part in parts)
 
 
 @project_page()
@@ -89,6 +89,8 @@ def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
     following = _by_expiry(waiting).first() if selected and selected.state != "open" else None
     return {
         "project": project,
+        "viewer": viewer,
+        "failing_rules": failures.warnings(project.pk),
         "filters": filters,
         "is_history": filters["show"] == "decided",
         "outcomes": {key: label for key, (label, _) in _OUTCOMES.items()},

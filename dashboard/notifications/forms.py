@@ -63,7 +63,7 @@ class RuleForm(forms.Form):
         rule.name, rule.triggers = data["name"], " ".join(each for each in Trigger if each in data["triggers"])
         rule.channel = data.get("channel", rule.channel)
         if data["url"]:
-            rule.url, rule.destination = data["url"], self.destination
+            rule.url, rule.destination, rule.failing = data["url"], self.destination, False
         if rule.channel == Channel.WEBHOOK and not rule.secret:
             rule.secret = channels.new_secret()
         rule.save()

@@ -1,15 +1,14 @@
 """The repeating job. It lives here because a notification links to pages."""
 
 from dashboard.links import link, public_url
-from handoffs import clock
 from handoffs.notifications.deliveries import send_due
 from handoffs.notifications.digests import gather
 
 
 def deliver_notifications(now: int) -> bool:
     more_notices = gather(now, address)
-    # Gathering can take a while, which must not come out of a lease.
-    return send_due(max(now, clock.now())) or more_notices
+    send_due(address)
+    return more_notices
 
 
 def address(name: str, *arguments: str) -> str:

@@ -19,7 +19,7 @@ from dashboard.notifications.forms import RuleForm
 from dashboard.notifications.jobs import address
 from handoffs import wakeups
 from handoffs.models import Role
-from handoffs.notifications import channels, deliveries, wording
+from handoffs.notifications import channels, deliveries, failures, wording
 from handoffs.notifications.models import Channel, Delivery, Rule, Trigger
 from handoffs.store import sql
 
@@ -61,6 +61,8 @@ def edit_rule(request: HttpRequest, viewer: Viewer, rule_id: int) -> HttpRespons
     if form.is_valid():
         with transaction.atomic():
             _note(viewer, "changed rule", form.save(), "\nIts URL was replaced." if form.cleaned_data["url"] else "")
+            if form.cleaned_data["url"]:
+                deliveries.retry_now(failures.stuck(viewer.project.pk).filter(rule=rule))
         return _back(viewer)
     context = _TAB | {"form": form, "rule": rule}
     return render_page(request, viewer, "notifications/rule.html", context, 422 if form.is_bound else 200)
@@ -78,8 +80,10 @@ def act_on_rule(request: HttpRequest, viewer: Viewer, rule_id: int) -> HttpRespo
         return _back(viewer)
     with transaction.atomic():
         if action in ("pause", "resume"):
-            rule.enabled = action == "resume"
-            rule.save(update_fields=["enabled"])
+            rule.enabled, rule.failing = action == "resume", False
+            rule.save(update_fields=["enabled", "failing"])
+            if rule.enabled:
+                deliveries.retry_now(failures.stuck(viewer.project.pk).filter(rule=rule))
             _note(viewer, f"{action}d rule", rule)
         elif action == "replace-secret" and rule.secret:
             rule.secret = channels.new_secret()
@@ -98,20 +102,19 @@ def act_on_rule(request: HttpRequest, viewer: Viewer, rule_id: int) -> HttpRespo
 @project_page(Role.ADMIN)
 @require_POST
 def retry(request: HttpRequest, viewer: Viewer) -> HttpResponse:
-    troubled = Delivery.objects.filter(rule__project=viewer.project, rule__enabled=True).exclude(error="")
-    count = deliveries.retry_now(troubled.exclude(topic="test"))
+    count = deliveries.retry_now(failures.stuck(viewer.project.pk))
     messages.success(request, f"Trying {count:,} again now.")
     return _back(viewer)
 
 
 def _status(viewer: Viewer) -> dict[str, Any]:
     ours = Delivery.objects.filter(rule__project=viewer.project).select_related("rule")
-    troubled = ours.exclude(error="").exclude(topic="test")
-    troubled_first = Case(When(error="", then=1), When(topic="test", then=1), default=0)
+    troubled = failures.stuck(viewer.project.pk)
+    troubled_first = Case(When(pk__in=troubled.values("pk"), then=0), default=1)
     return {
         "project": viewer.project,
         "rules": viewer.project.notification_rules.order_by("name"),
-        "failing": deliveries.failing(viewer.project.pk),
+        "failing": viewer.project.notification_rules.filter(failing=True),
         "troubled": troubled.count(),
         "deliveries": [
             (each, wording.summary(each.message)) for each in ours.order_by(troubled_first, "-created", "-pk")[:_SHOWN]
@@ -129,5 +132,5 @@ def _show_secret(request: HttpRequest, viewer: Viewer, rule: Rule) -> HttpRespon
 
 
 def _back(viewer: Viewer) -> HttpResponse:
-    wakeups.announce([deliveries.topic(viewer.project.pk)])
+    wakeups.announce([deliveries.topic(viewer.project.pk), wakeups.inbox_topic(viewer.project.pk)])
     return HttpResponseRedirect(link("notifications", viewer.project.name), status=303)

@@ -10,6 +10,7 @@ import re
 import secrets
 import socket
 import sys
+import time
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -21,6 +22,7 @@ from handoffs.notifications.models import Channel, Delivery, Rule
 from handoffs.protocol.json_values import brief
 
 TIMEOUT_SECONDS = 15
+_LONGEST_PAUSE_SECONDS = 2
 _READS_A_FILE = re.compile(r"[?&;][\s+]*(template|pgp\w*|keyfile|subfile)[\s+]*=", re.IGNORECASE)
 
 
@@ -123,7 +125,14 @@ def _service(url: str) -> Any:
     if option := _READS_A_FILE.search(unquote(url)):
         raise Undeliverable(f"The option {option[1]} can read a file on the server, so it is not allowed.")
     asset = apprise.AppriseAsset(
-        app_id="Transom", app_desc="Transom", app_url="", image_url_mask="", image_url_logo="", http_redirects=False
+        app_id="Transom",
+        app_desc="Transom",
+        app_url="",
+        image_url_mask="",
+        image_url_logo="",
+        http_redirects=False,
+        # Apprise's own timeout only stops waiting, and the message that it reported as failed may still be posted.
+        service_timeout=0,
     )
     service = apprise.Apprise.instantiate(url, asset=asset)
     if service is None:
@@ -132,8 +141,28 @@ def _service(url: str) -> Any:
     modules = [sys.modules[each.__module__] for each in type(service).__mro__ if ".plugins." in each.__module__]
     if not any(hasattr(module, "requests") or hasattr(module, "smtplib") for module in modules):
         raise Undeliverable(f"{service.service_name} is not supported: only services over HTTP and SMTP are.")
-    service.redirects = False
+    service.redirects, service.retry, service.socket_read_timeout = False, 0, TIMEOUT_SECONDS
     return service
+
+
+def _never_post_late(service: Any) -> list[Undeliverable]:
+    """Every plugin calls `throttle` before a request, and some sleep in it through a rate limit of any length.
+
+    Here the attempt ends instead. The list then holds why, since Apprise buries the exception.
+    """
+    throttle, started, stops = service.throttle, time.monotonic(), list[Undeliverable]()
+
+    def throttle_briefly(last_io: Any = None, wait: float | None = None) -> None:
+        if wait and wait > _LONGEST_PAUSE_SECONDS:
+            stops.append(Undeliverable(f"{service.service_name} asked for a pause of {wait:,.0f} s.", wait))
+        elif time.monotonic() - started > TIMEOUT_SECONDS:
+            stops.append(Undeliverable(f"{service.service_name} did not finish within {TIMEOUT_SECONDS} s."))
+        if stops:
+            raise stops[0]
+        throttle(last_io, wait)
+
+    service.throttle = throttle_briefly
+    return stops
 
 
 def _notify(rule: Rule, delivery: Delivery) -> None:
@@ -144,13 +173,16 @@ def _notify(rule: Rule, delivery: Delivery) -> None:
     log.propagate = False
     log.setLevel(logging.WARNING)
     message, said = delivery.message, list[str]()
-    sent = apprise.Apprise(_service(rule.url)).notify(
+    service = _service(rule.url)
+    stops = _never_post_late(service)
+    sent = apprise.Apprise(service).notify(
         wording.text(message),
         wording.title(message),
         body_format="text",
-        timeout=TIMEOUT_SECONDS,
         log_callback=lambda entry, _: said.append(entry.message),
         log_level=logging.WARNING,
     )
+    if stops:
+        raise stops[0]
     if not sent:
         raise Undeliverable(" ".join(dict.fromkeys(said)) or f"{rule.destination} did not take the message.")

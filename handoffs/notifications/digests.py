@@ -1,25 +1,16 @@
 """Turning notices into messages: one for all that a rule has to say about a run, and only what is still true."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import islice
-
 from django.db import transaction
 from django.db.models import Exists, Max, Min, OuterRef, Q
 
-from handoffs.notifications.models import Delivery, Notice, Rule, Trigger
+from handoffs.notifications.items import Address, compose
+from handoffs.notifications.models import Delivery, Notice, Rule
 from handoffs.notifications.outbox import PROBLEMS, QUIET, REMINDERS, REQUESTS
-from handoffs.protocol import timestamps
-from handoffs.protocol.json_values import Json, brief, dump
-from handoffs.protocol.packets import Finding, Packet
+from handoffs.protocol.json_values import dump
 from handoffs.protocol.timestamps import SECOND
-from handoffs.queries.snapshots import Snapshot, snapshot
+from handoffs.queries.snapshots import snapshot
 from handoffs.store import sql
 
-Address = Callable[..., str]
-"""Takes the name of a page and its arguments, and gives the full URL."""
-
-_MOST_ITEMS = 20
 _RUNS_A_TURN = 50
 _LONGEST_STORM = 120 * SECOND
 _LEAST_GAP = {REQUESTS: 10 * SECOND, REMINDERS: 10 * SECOND, PROBLEMS: 60 * SECOND}
@@ -55,58 +46,10 @@ def _digest(rule: Rule, run_id: str, topic: str, now: int, address: Address) -> 
         # Keeps out another gatherer, and a writer whose notice would be taken for one that is being deleted.
         sql.lock_project(rule.project_id)
         notices = Notice.objects.filter(rule=rule, run_id=run_id, topic=topic, due__lte=now + QUIET)
-        wanted = set(notices.values_list("trigger", "subject"))
+        wanted = list(notices.values_list("trigger", "subject"))
         notices.delete()
         run = snapshot(rule.project, run_id)
-        if run is None or not wanted:
-            return
-        found = list(_problems(rule, run, wanted) if topic == PROBLEMS else _requests(run, wanted))
-        if not found:
-            return
-        project, first = rule.project.name, found[0]
-        for item in islice(found, _MOST_ITEMS):
-            page, key = ("packet", "packetId") if topic == PROBLEMS else ("escalation", "escalationId")
-            item["url"] = address(page, project, item[key])
-        whole = address("run", project, run_id) if topic == PROBLEMS else address("inbox", project)
-        data = {
-            "project": project,
-            "runId": run_id,
-            "runName": run.run.title,
-            "url": first["url"] if len(found) == 1 else whole,
-            "counts": Counter(item["type"] for item in found),
-            "items": found[:_MOST_ITEMS],
-        }
-        body = {"type": first["type"] if len(found) == 1 else "digest", "timestamp": timestamps.iso(now), "data": data}
-        named = first["packetId"] if first["type"] == Trigger.FIRST_BREAK else None
-        rule.deliveries.create(run_id=run_id, topic=topic, first_break=named, body=dump(body), created=now, due=now)
-        rule.deliveries.filter(created__lt=now - _KEPT, due=None).delete()
-
-
-def _requests(run: Snapshot, wanted: set[tuple[str, str]]) -> Iterator[Json]:
-    triggers = {subject: trigger for trigger, subject in wanted}
-    for each in run.escalations.values():
-        if each.id in triggers and each.state == "open":
-            yield {
-                "type": triggers[each.id],
-                "escalationId": each.id,
-                "packetId": each.packet_id,
-                "askedBy": each.asker,
-                "question": brief(each.question),
-                "expiresAt": None if each.expires is None else timestamps.iso(each.expires),
-            }
-
-
-def _problems(rule: Rule, run: Snapshot, wanted: set[tuple[str, str]]) -> Iterator[Json]:
-    broke = run.lineage.first_break if (Trigger.FIRST_BREAK, "") in wanted else None
-    told = rule.deliveries.filter(run_id=run.run.id)
-    if broke and not broke.packet.not_before and not told.filter(first_break=broke.packet.id).exists():
-        yield _about(Trigger.FIRST_BREAK, broke.packet, broke.finding) | {"agent": broke.agent, "side": broke.side}
-    for packet in run.packets.values():
-        delivery = packet.state.delivery
-        if (trigger := f"packet.{delivery}", packet.id) in wanted:
-            yield from (_about(trigger, packet, each) for each in packet.state.findings if each.code == delivery)
-
-
-def _about(trigger: str, packet: Packet, finding: Finding) -> Json:
-    route = {"packetId": packet.id, "source": packet.source, "target": packet.target}
-    return {"type": trigger, **route, "code": finding.code, "message": brief(finding.message)}
+        delivery = Delivery(rule=rule, run_id=run_id, topic=topic, notices=dump(wanted), created=now, due=now)
+        if run and wanted and compose(delivery, run, address):
+            delivery.save()
+            rule.deliveries.filter(created__lt=now - _KEPT, due=None).delete()

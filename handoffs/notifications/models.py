@@ -36,6 +36,8 @@ class Rule(models.Model):
     destination = models.TextField()
     secret = models.TextField(blank=True)
     enabled = models.BooleanField(default=True)
+    failing = models.BooleanField(default=False)
+    """Its latest attempt failed. An admin's pause clears it, so on a paused rule it means that a 410 paused it."""
 
     class Meta:
         constraints = [UniqueConstraint(fields=["project", "name"], name="rule_name")]
@@ -66,6 +68,7 @@ class Delivery(models.Model):
         SENDING = "sending"
         SENT = "sent"
         FAILED = "failed"
+        OUTDATED = "outdated"
 
     rule = models.ForeignKey(Rule, models.CASCADE, db_index=False, related_name="deliveries")
     message_id = models.UUIDField(default=uuid.uuid4)
@@ -73,6 +76,8 @@ class Delivery(models.Model):
     topic = models.TextField()
     first_break = models.TextField(null=True)
     """The packet that it names as the first break, which is then not told of again."""
+    notices = models.TextField(default="")
+    """Until it is sent, the trigger and subject of each notice that it was made from, as JSON."""
     body = models.TextField()
     created = models.BigIntegerField()
     state = models.CharField(max_length=10, choices=State, default=State.WAITING)
@@ -91,3 +96,13 @@ class Delivery(models.Model):
     @property
     def message(self) -> Any:
         return DECODER.decode(self.body)
+
+    @property
+    def wanted(self) -> set[tuple[str, str]]:
+        if self.notices:
+            return {(trigger, subject) for trigger, subject in DECODER.decode(self.notices)}
+        # Version 0.1.0 kept only the body.
+        return {
+            (item["type"], "" if item["type"] == Trigger.FIRST_BREAK else item.get("escalationId") or item["packetId"])
+            for item in self.message["data"]["items"]
+        }

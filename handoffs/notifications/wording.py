@@ -8,14 +8,15 @@ from handoffs.protocol.json_values import Json, brief
 
 _MOST_LINES = 5
 # Every chat service builds its mentions, links and markup from these.
-_LOOKALIKES = str.maketrans({"@": "＠", "<": "‹", ">": "›", "[": "［", "]": "］", "`": "ˋ", "\\": "＼"})
+_LOOKALIKES = str.maketrans("@<>[]`\\*_~|$", "＠‹›［］ˋ＼∗ˍ∼∣＄")
+_EMOJI_OR_LINK = re.compile(r":(?=[\w+-]+:|//)")
 _ENTITY = re.compile(r"&(?=#?\w+;)")
 
 
 def inert(text: str | None, length: int = 200) -> str:
     """One line that cannot mention anyone, open markup or pass for one of Transom's links."""
     printable = "".join(each if each.isprintable() else " " for each in brief(text or "unknown", length))
-    return _ENTITY.sub("＆", " ".join(printable.split())).translate(_LOOKALIKES).replace("://", "꞉//")
+    return _EMOJI_OR_LINK.sub("꞉", _ENTITY.sub("＆", " ".join(printable.split()))).translate(_LOOKALIKES)
 
 
 def summary(message: Json) -> str:

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from dashboard.notifications.jobs import deliver_notifications
-from handoffs.notifications import addresses, channels
+from handoffs.notifications import addresses, channels, deliveries
 from handoffs.notifications.models import Rule, Trigger
 
 
@@ -77,12 +77,13 @@ def add_rule(project, receiver, settings):
 
 
 @pytest.fixture
-def after(clock):
-    """Lets so many seconds pass, and runs the job until it is idle."""
+def after(clock, transactional_db):
+    """Lets so many seconds pass, and runs the job until it is idle. Its threads see only what is committed."""
 
     def wait(seconds):
         clock.advance(seconds)
-        while deliver_notifications(clock.now()):
-            pass
+        while deliver_notifications(clock.now()) or deliveries.senders:
+            for thread in deliveries.senders.values():
+                thread.join()
 
     return wait

@@ -208,8 +208,8 @@ def test_a_leased_message_is_left_alone_until_its_sender_is_taken_for_dead(
 ):
     add_rule(Trigger.RAISED)
     agents.escalate()
-    with monkeypatch.context() as crash, pytest.raises(SystemExit):
-        crash.setattr(deliveries, "_record", lambda *_: sys.exit())
+    with monkeypatch.context() as crash:
+        crash.setattr(deliveries, "_record", lambda *_: None)
         after(0)
 
     after(29)
