@@ -5,12 +5,13 @@ from django.db import transaction
 from dashboard.accounts import audit
 from handoffs.actions.tokens import create_token, revoke_token
 from handoffs.models import Project, Role, Token
+from handoffs.protocol.events import Sender
 
 
 @transaction.atomic
-def issue(project: Project, who: str, role: Role, name: str, agent: str = "") -> str:
+def issue(project: Project, who: str, role: Role, name: str, agent: str = "", *, maker: Sender | None = None) -> str:
     """Returns the secret, which is not kept."""
-    token, secret = create_token(project, role, name, agent)
+    token, secret = create_token(project, role, name, agent, maker=maker)
     audit.note(project, who, "created token", name, _describe(token))
     return secret
 

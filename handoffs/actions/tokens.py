@@ -15,9 +15,19 @@ from handoffs.store.writer import writer
 _USE_PRECISION = timedelta(minutes=1)
 
 
-def create_token(project: Project, role: Role, name: str, agent: str = "") -> tuple[Token, str]:
+def create_token(
+    project: Project, role: Role, name: str, agent: str = "", *, maker: Sender | None = None
+) -> tuple[Token, str]:
     secret = f"trn_{secrets.token_hex(32)}"
-    token = project.tokens.create(role=role, name=name, agent=agent, digest=digest_of(secret), hint=secret[:10])
+    token = project.tokens.create(
+        role=role,
+        name=name,
+        agent=agent,
+        digest=digest_of(secret),
+        hint=secret[:10],
+        maker_id=maker.id if maker else "",
+        maker_name=maker.name if maker else "",
+    )
     return token, secret
 
 

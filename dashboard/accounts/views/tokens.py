@@ -18,7 +18,7 @@ def list_tokens(request: HttpRequest, viewer: Viewer) -> HttpResponse:
     project = viewer.project
     form = TokenForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
-        secret = tokens.issue(project, viewer.user.username, **form.cleaned_data)
+        secret = tokens.issue(project, viewer.user.username, maker=viewer.sender, **form.cleaned_data)
         return shown_once.redirect_with(request, link("tokens", project.name), secret)
     context = {
         "section": "settings",
