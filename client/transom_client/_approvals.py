@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Coroutine, Sequence
+from typing import Any, TypeVar
 
 from ._asking import Question
 from ._background import within
+from ._encoding import Json
 from ._errors import EscalationRejected, NotApproved
 from ._fields import Choice
 from ._handles import BaseTransom
 from ._views import Decision
 
+T = TypeVar("T")
 Ruling = Decision | NotApproved
 
 
@@ -55,7 +57,13 @@ class BaseApprovals:
 
     async def _rulings(self, questions: Sequence[Question]) -> list[Ruling]:
         """Put all the questions in the inbox, in order, and wait until each is settled."""
-        return await within(self._timeout, _settle(questions), "Some questions were still undecided")
+        return await self._in_time(_settle(questions))
+
+    async def _asked(self, run_id: str) -> list[Json]:
+        return await self._in_time(self._reporter.connection.escalations(run_id))
+
+    async def _in_time(self, work: Coroutine[Any, Any, T]) -> T:
+        return await within(self._timeout, work, "Some questions were still undecided")
 
 
 async def _settle(questions: Sequence[Question]) -> list[Ruling]:

@@ -64,8 +64,11 @@ class Question:
 
         return await within(self._timeout, steps(), f"Escalation {self.id} had no answer")
 
-    async def ask(self) -> None:
-        await self._reporter.connection.post(self._reporter.event("escalation.raised", self._shown | self._terms))
+    async def ask(self) -> bool:
+        """False if it had been asked before."""
+        return await self._reporter.connection.post(
+            self._reporter.event("escalation.raised", self._shown | self._terms)
+        )
 
     async def wait(self) -> Decision:
         while (view := await self._reporter.connection.escalation(self.id))["state"] == "open":

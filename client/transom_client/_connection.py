@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
 
@@ -50,11 +50,26 @@ class Connection:
         """The escalation's view as soon as it is settled, or after a while with it still open."""
         return await self._request("GET", f"escalations/{quote(escalation_id, safe='')}?wait={LONG_POLL_SECONDS}")
 
-    async def post(self, event: Json) -> None:
-        """Store one event now. Unlike one in the outbox, it is not sent once the caller has stopped waiting."""
+    async def escalations(self, run_id: str) -> list[Json]:
+        """The views of a run's escalations. Reading them here collects no decision."""
+        found: list[Json] = []
+        query = {"runId": run_id}
+        while True:
+            page = await self._request("GET", f"escalations?{urlencode(query)}")
+            found += page["items"]
+            if not page["next"]:
+                return found
+            query["cursor"] = page["next"]
+
+    async def post(self, event: Json) -> bool:
+        """Store one event now. Unlike one in the outbox, it is not sent once the caller has stopped waiting.
+
+        Returns False if Transom had it already.
+        """
         receipt = await self._request("POST", "events", encode(event), expected=422)
         for refusal in receipt.get("refused", [receipt]):
             raise Refused(f"Transom refused {event['event']}: {refusal['message']}", code=refusal["code"])
+        return bool(receipt["accepted"])
 
     async def _request(self, method: str, path: str, body: bytes | None = None, expected: int = 200) -> Json:
         """Keep trying until Transom itself answers: a proxy's error page is not an answer."""

@@ -13,13 +13,20 @@ from agents.tracing import get_current_trace, trace
 from opentelemetry import context
 
 from ._approvals import BaseApprovals, reason
+from ._asking import Question
 from ._background import awaiting
-from ._encoding import new_id
+from ._encoding import encode, new_id
 
 __all__ = ["Approvals"]
 
+_Result = RunResult | RunResultStreaming
+
 # OpenInference copies this value of the context onto every span, and Transom files spans by it.
 _SESSION = "session.id"
+_FIRST, _SECOND = "first", "second"
+# Holds the mark of a pause's questions, so that resuming it again asks the same ones. On the model's response it is
+# None once they are decided: a later pause under that response is a new one, in an agent that is used as a tool.
+_MARK = "_transom_mark"
 
 
 class Approvals(BaseApprovals):
@@ -39,6 +46,9 @@ class Approvals(BaseApprovals):
             # The state carries the context, and with it the record of what was approved.
             options.pop("context", None)
             while result.interruptions:
+                if not isinstance(input, RunState):
+                    # Nobody can have saved this pause, so nothing will need to find its questions again.
+                    setattr(result, _MARK, new_id())
                 result = await Runner.run(agent, await self.resume(result, run_id=run_id), **options)
         return result
 
@@ -46,23 +56,17 @@ class Approvals(BaseApprovals):
         """`run` for code that has no event loop."""
         return asyncio.run(self.run(agent, input, run_id=run_id, **options))
 
-    async def resume(self, result: RunResult | RunResultStreaming, *, run_id: str) -> RunState[Any]:
+    async def resume(self, result: _Result, *, run_id: str) -> RunState[Any]:
         """Wait for decisions on a paused result's interruptions, and return the state that resumes it."""
-        # Some models number their calls afresh each turn, and an approval must not carry over to a later one.
-        turn = len(result.raw_responses)
-        questions = [
-            self._question(
-                run_id,
-                item.agent.name,
-                f"{turn}/{item.call_id}",
-                f"Run {item.qualified_name or item.name}?",
-                _arguments(item),
-                # The SDK cannot run a call with other arguments.
-                ["approve", "reject"],
-            )
-            for item in result.interruptions
-        ]
-        rulings = await awaiting(self._rulings(questions))
+        if not result.interruptions:
+            return result.to_state()
+        response = result.raw_responses[-1]
+        choose = self._mark_of_saved if _was_restored(result) else self._mark_of_new
+        mark = getattr(result, _MARK, None) or getattr(response, _MARK, None) or await choose(result, run_id)
+        setattr(result, _MARK, mark)
+        setattr(response, _MARK, mark)
+        rulings = await awaiting(self._rulings(self._questions(result, run_id, mark)))
+        setattr(response, _MARK, None)
         state = result.to_state()
         for item, ruling in zip(result.interruptions, rulings, strict=True):
             if isinstance(ruling, Exception) or not ruling.approved:
@@ -70,6 +74,53 @@ class Approvals(BaseApprovals):
             else:
                 state.approve(item)
         return state
+
+    async def _mark_of_new(self, result: _Result, run_id: str) -> str:
+        """Two runs can pause at calls that look exactly alike, and each needs an approval of its own.
+
+        The SDK's state has no id to tell them apart by, so Transom does: the first to ask gets the first mark.
+        """
+        for mark in (_FIRST, _SECOND):
+            if await awaiting(self._in_time(self._questions(result, run_id, mark)[0].ask())):
+                return mark
+        return new_id()
+
+    async def _mark_of_saved(self, result: _Result, run_id: str) -> str:
+        """Once there has been a second pause like it, nothing says whose state this is, so it is asked anew."""
+        second = self._questions(result, run_id, _SECOND)[0].id
+        is_ambiguous = any(each["escalationId"] == second for each in await awaiting(self._asked(run_id)))
+        return new_id() if is_ambiguous else _FIRST
+
+    def _questions(self, result: _Result, run_id: str, mark: str) -> list[Question]:
+        pause, calls = _pause(result), [(item.agent.name, item.call_id) for item in result.interruptions]
+        return [
+            self._question(
+                run_id,
+                item.agent.name,
+                # Two agents that are used as tools can wait at once with the same call id.
+                encode([pause, mark, calls[n], calls[:n].count(calls[n])], repr).decode(),
+                f"Run {item.qualified_name or item.name}?",
+                _arguments(item),
+                # The SDK cannot run a call with other arguments.
+                ["approve", "reject"],
+            )
+            for n, item in enumerate(result.interruptions)
+        ]
+
+
+def _pause(result: _Result) -> list[Any]:
+    """What sets a pause apart and survives being saved. Many models number their calls afresh in every response."""
+    given, last = result.input, result.raw_responses[-1]
+    items: list[Any] = [{"role": "user", "content": given}] if isinstance(given, str) else list(given)
+    said = [item.get("content") for item in items if isinstance(item, dict) and item.get("role") == "user"]
+    return [len(result.raw_responses), last.response_id, last.usage.input_tokens, said]
+
+
+def _was_restored(result: _Result) -> bool:
+    """In a run that was read from text, the items are copies of the model's output, and no longer the output itself."""
+    last = result.raw_responses[-1]
+    is_live = any(item.raw_item is output for item in result.new_items for output in last.output)
+    return not is_live and not hasattr(last, _MARK)
 
 
 def _conversation(config: RunConfig, options: dict[str, Any]) -> str | None:
