@@ -127,6 +127,7 @@ INSTALLED_APPS = [
     "rooms",
     "handoffs",
     "handoffs.notifications",
+    "handoffs.problems",
     "axes",
     "ninja",
     "django.contrib.auth",

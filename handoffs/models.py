@@ -16,9 +16,11 @@ from handoffs.protocol.gate import plain
 from handoffs.protocol.json_values import DECODER
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.project_state import VAGUE_PHRASES, Policy
+from handoffs.protocol.routes import Route
 from handoffs.protocol.runs import MARKS, Presence, Run
 
 PACKET = msgspec.json.Decoder(Packet)
+ROUTE = msgspec.json.Decoder(Route)
 RUN = msgspec.json.Decoder(Run)
 ESCALATION = msgspec.json.Decoder(Escalation)
 PRESENCE = msgspec.json.Decoder(Presence)
@@ -298,6 +300,37 @@ class ClaimRow(Row):
         db_table = "claim"
         constraints = [UniqueConstraint(fields=["project", "packet_id", "claim"], name="claim_key")]
         indexes = [Index(fields=["project", "claim", "seq"], name="claim_holders")]
+
+
+class RouteRow(Row):
+    """What is usual on a route. It holds people's answers and outlives deleted runs, so a rebuild keeps it."""
+
+    key = models.TextField()
+    established = models.BooleanField()
+    updated = models.BigIntegerField()
+    state = models.TextField()
+
+    class Meta:
+        db_table = "route"
+        constraints = [UniqueConstraint(fields=["project", "key"], name="route_key")]
+
+    @cached_property
+    def route(self) -> Route:
+        return ROUTE.decode(self.state)
+
+
+class Learning(models.Model):
+    """Whether a project learns what is usual. One with no row does."""
+
+    project = models.OneToOneField(Project, models.CASCADE, related_name="+")
+    enabled = models.BooleanField(default=True)
+    unread = models.PositiveIntegerField(default=0)
+    """How many more packets from before an upgrade are to be learned from. Until then, nothing is judged."""
+    last_received = models.BigIntegerField(null=True)
+    last_row = models.BigIntegerField(default=0)
+
+    class Meta:
+        db_table = "learning"
 
 
 class RefusalRow(Row):

@@ -7,6 +7,7 @@ from django.dispatch import receiver
 from dashboard.accounts.models import AuditEntry
 from handoffs.actions.contracts import contract_stored
 from handoffs.models import Project
+from handoffs.problems.answers import answered
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.events import Event, Sender
 from handoffs.protocol.json_values import brief
@@ -48,6 +49,11 @@ def _lines(facts: dict[str, Any]) -> str:
 def _note_contract(project_id: int, contract: Contract, author: Sender, **signal: Any) -> None:
     body = brief(contract.body, _LONGEST_DETAIL)
     _append(project_id, _signature(author.name, author.id), "stored contract", contract.ref, body)
+
+
+@receiver(answered)
+def _note_answer(project_id: int, person: Sender, action: str, subject: str, detail: str, **signal: Any) -> None:
+    _append(project_id, _signature(person.name, person.id), action, subject, detail)
 
 
 @receiver(committing)

@@ -14,6 +14,8 @@ from dashboard.operations.retention import apply_retention, forget_sessions
 from dashboard.server.redis_relay import relay
 from handoffs import clock
 from handoffs.actions.deadlines import sweep_deadlines
+from handoffs.problems.history import learn_from_history
+from handoffs.problems.reviewing import review_runs
 from handoffs.store.writer import DATABASE_AWAY, Unavailable, release_connection, writer
 
 logger = logging.getLogger(__name__)
@@ -26,6 +28,8 @@ JOBS: list[tuple[Job, float]] = [(sweep_deadlines, 0.2)]
 
 CHORES: list[tuple[Job, float]] = [
     (deliver_notifications, 1),
+    (review_runs, 1),
+    (learn_from_history, 10),
     (apply_retention, 60),
     (forget_abandoned, 60),
     (forget_sessions, 3600),

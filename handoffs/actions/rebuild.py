@@ -1,6 +1,7 @@
 """Recomputing all derived state from the log."""
 
 from django.db import transaction
+from django.dispatch import Signal
 
 from handoffs import wakeups
 from handoffs.actions.deletion import DELETED
@@ -8,6 +9,9 @@ from handoffs.models import ClaimRow, EventRow
 from handoffs.protocol import apply
 from handoffs.store import derived, log, sql
 from handoffs.store.project_state import StoredProjectState
+
+rebuilt = Signal()
+"""Sent with `project_id` at the end of the transaction, for those who derive more from the runs."""
 
 
 def rebuild(project_id: int) -> int:
@@ -28,5 +32,6 @@ def rebuild(project_id: int) -> int:
             project_state.last_seq = last_seq
             project_state.save()
             count += len(events)
+        rebuilt.send(EventRow, project_id=project_id)
     wakeups.announce([wakeups.project_topic(project_id)])
     return count

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from handoffs.protocol import apply, gate
+from handoffs.protocol import apply, gate, learning
 from handoffs.protocol.events import OURS, RESERVED, TRANSOM, Event, Sender, own_event
 from handoffs.protocol.json_values import Json
 from handoffs.protocol.packets import FINAL, GateResult, Packet
@@ -31,9 +31,10 @@ def admit(project_state: ProjectState, event: Event, sender: Sender, now: int, d
 
     if packet and packet.filed and packet.run_id != event.run_id:
         apply.move(project_state, packet, event.run_id)
-    ruling = None
+    ruling, learned = None, False
     if event.type == "packet.created":
         ruling = gate.rule_on(project_state, event)
+        ruling.usual, learned = learning.judge(project_state, event)
         event.stamps = event.stamps | {"gate": msgspec.to_builtins(ruling)}
     elif packet and packet.has_claims:
         _race_for_claims(project_state, packet, event)
@@ -41,6 +42,8 @@ def admit(project_state: ProjectState, event: Event, sender: Sender, now: int, d
         event.stamps = event.stamps | {"estimatedCost": event.estimated_cost}
     event.received, event.origin, event.sent_by, event.sender_id = now, sender.origin, sender.name, sender.id
     record(project_state, event)
+    if learned and (replacement := project_state.packet(event.packet_id or "")):
+        replacement.learned = True
 
     if ruling and ruling.action != "allow":
         _announce(project_state, event, ruling, now)

@@ -6,7 +6,7 @@ from handoffs.protocol import timestamps
 from handoffs.protocol.call_details import ENDS, STARTS
 from handoffs.protocol.calls import note_call
 from handoffs.protocol.contracts import Contract
-from handoffs.protocol.deadlines import Finish
+from handoffs.protocol.deadlines import SLOW, Finish
 from handoffs.protocol.escalations import DECISIONS, STATE_AFTER, Escalation
 from handoffs.protocol.event_schemas import DETAILS
 from handoffs.protocol.events import Event
@@ -39,6 +39,9 @@ def apply(project_state: ProjectState, event: Event) -> None:
         _on_escalation(project_state, run, event)
     elif event.type in ("agent.joined", "message.posted") and event.actor:
         note_presence(project_state, event, event.actor)
+    elif event.type == SLOW and event.origin == "transom" and (packet := project_state.packet(event.packet_id or "")):
+        project_state.changing(packet)
+        packet.ran_long = True
     elif event.type in MARKS:
         finish = run.finish
         mark(run, event)
@@ -50,6 +53,8 @@ def mark(run: Run, event: Event) -> None:
     if event.type == "run.started" and (run.named_at is None or event.at >= run.named_at):
         run.named_at, run.name = event.at, brief(event.details.get("name", ""), 200)
         run.tags = [brief(tag, 100) for tag in event.details.get("tags", ())[:100]]
+        if type(release := event.details.get("release")) in (str, int, float):
+            run.release = brief(release, 200).strip()
     elif event.type == "run.finished" and (run.finish is None or event.at >= run.finish.at):
         run.finish, run.summary = Finish(event.at, event.seq), brief(event.details.get("summary", ""), 1000)
 
@@ -164,6 +169,8 @@ def _check(project_state: ProjectState, packet: Packet, step: Step, event: Event
     """Hold a step against the packet's terms while its event is at hand."""
     terms, details = packet.terms, event.details
     assert terms is not None
+    if packet.work_clock is None and step.begins_work and not step.in_hold and packet.usual_ms is not None:
+        packet.work_clock = event.received
     if step.kind == "ack" and not step.in_hold:
         if "checksum" in details:
             payload = payload_of(project_state, packet)
@@ -182,7 +189,7 @@ def _check(project_state: ProjectState, packet: Packet, step: Step, event: Event
     elif step.kind == "assign" and event.seq > terms.seq:
         earlier_targets = {each.value for each in packet.steps if each.kind == "assign"}
         if step.value not in (None, terms.target, *earlier_targets):
-            packet.ack_clock = event.received
+            packet.ack_clock, packet.work_clock, packet.ran_long = event.received, None, False
 
 
 def note_presence(project_state: ProjectState, event: Event, agent: str) -> None:

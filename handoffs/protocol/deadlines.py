@@ -3,7 +3,12 @@
 from msgspec import Struct
 
 from handoffs.protocol.packets import FINAL, Packet, State, Wait
-from handoffs.protocol.timestamps import MILLISECOND
+from handoffs.protocol.timestamps import MILLISECOND, SECOND
+
+SLOW = "packet.slow"
+"""The event that Transom writes when running work has become unusually slow."""
+TIMES_USUAL = 10
+LEAST_SLOW = 30 * SECOND
 
 
 class Finish(Struct, frozen=True):
@@ -31,15 +36,48 @@ def running_deadline(packet: Packet, state: State) -> tuple[str, int] | None:
         name, start, timeout = "work", terms.received, terms.timeout_ms
     else:
         return None
-    if not timeout:
+    due = _after_waits(packet, start, int(timeout * MILLISECOND)) if timeout else None
+    return None if due is None else (name, due)
+
+
+def slow_after(packet: Packet) -> int | None:
+    """How long its work may take before that is unusual."""
+    usual = packet.usual_ms
+    return None if usual is None else max(LEAST_SLOW, TIMES_USUAL * usual * MILLISECOND)
+
+
+def slow_at(packet: Packet, state: State) -> int | None:
+    running = state.delivery == "acknowledged" and state.status not in FINAL and not state.closed
+    if packet.work_clock is None or not running or packet.ran_long or "work" in packet.overdue:
         return None
-    due, paused_until = start + int(timeout * MILLISECOND), start
+    allowed = slow_after(packet)
+    return None if allowed is None else _after_waits(packet, packet.work_clock, allowed)
+
+
+def work_time(packet: Packet, state: State) -> int | None:
+    """From being taken up to its end, by the receiver's own clock, less the time that a person was waited for."""
+    if state.acknowledged_at is None or state.ended_at is None:
+        return None
+    took, paused_until = state.ended_at - state.acknowledged_at, 0
+    at_gate = packet.terms.ruling.escalation_id if packet.terms else None
+    for key, wait in sorted(packet.waits.items(), key=lambda each: each[1].raised_at):
+        if key != at_gate:
+            # A wait that an import brought opened and closed at once, so the sender's own times come first.
+            decided_at = state.ended_at if wait.closed is None else wait.raised_at + wait.closed - wait.opened
+            until = wait.withdrawn_at or decided_at
+            took -= max(0, until - max(wait.raised_at, paused_until))
+            paused_until = max(paused_until, until)
+    return max(0, took)
+
+
+def _after_waits(packet: Packet, start: int, allowed: int) -> int | None:
+    due, paused_until = start + allowed, start
     for wait in sorted(packet.waits.values(), key=lambda each: each.opened):
         if wait.closed is None:
             return None
         due += max(0, wait.closed - max(wait.opened, paused_until))
         paused_until = max(paused_until, wait.closed)
-    return name, max(due, packet.not_before)
+    return max(due, packet.not_before)
 
 
 def _was_open(wait: Wait, finish: Finish) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from handoffs.protocol.deadlines import slow_after, work_time
 from handoffs.protocol.packet_state import PacketEvaluation
 from handoffs.protocol.packets import FINAL, Finding, Packet, Severity, Side, Terms
 from handoffs.protocol.timestamps import MILLISECOND, format_duration
@@ -15,6 +16,7 @@ KINDS: dict[str, tuple[Severity, Side]] = {
     "split_ownership": ("error", "handoff"),
     "rejected": ("error", "handoff"),
     "unacknowledged": ("error", "handoff"),
+    "unusual_payload": ("warning", "handoff"),
     "scope_violation": ("error", "task"),
     "illegal_transition": ("error", "task"),
     "failed": ("error", "task"),
@@ -29,6 +31,7 @@ KINDS: dict[str, tuple[Severity, Side]] = {
     "handoff_loop": ("warning", "handoff"),
     "context_diluted": ("warning", "handoff"),
     "underspecified": ("warning", "handoff"),
+    "unusually_slow": ("warning", "task"),
     "acted_before_ack": ("warning", "task"),
     "budget_exceeded": ("warning", "task"),
 }
@@ -215,6 +218,22 @@ def stalled(evaluation: PacketEvaluation) -> Iterator[str]:
             yield f"{state.owner} took it and had not finished after {_format(evaluation.terms.timeout_ms)}"
         elif state.closed:
             yield f"{state.owner} took it and had not finished when the run did"
+
+
+@rule
+def unusually_slow(evaluation: PacketEvaluation) -> Iterator[str]:
+    packet, state = evaluation.packet, evaluation.state
+    if (allowed := slow_after(packet)) is None:
+        return
+    # Once it has ended its own timestamps decide, as events that merely came late are not slow work.
+    if (took := work_time(packet, state)) is not None:
+        said = f"took {format_duration(took)}" if took >= allowed else None
+    else:
+        running = packet.ran_long and state.delivery == "acknowledged" and not any(stalled(evaluation))
+        said = f"has been at it for over {format_duration(allowed)}" if running else None
+    if said:
+        usual = _format(max(1, packet.usual_ms or 0))
+        yield f"{state.owner} {said}. On this route, 95% of recent work ended within {usual}"
 
 
 @rule

@@ -10,6 +10,7 @@ from handoffs.protocol.links import Links, inverse, reachable
 from handoffs.protocol.packets import Finding, Packet, Side
 from handoffs.protocol.run_findings import find_in_run
 from handoffs.protocol.timestamps import MILLISECOND
+from handoffs.protocol.unusual_payloads import find_origins
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Lineage:
             self._add(packet_id, found)
         self.broken = {key for key, found in self.findings.items() if found and found[0].severity == "error"}
         self.handled = self._find_handled() if self.broken else set()
+        self.misled = self._blame_unusual_payloads()
+        """The packets whose work failed on a field that an earlier packet was the first to get wrong."""
         self.tainted_by = self._find_taint() if self.broken else {}
         """For each tainted packet, the broken or tainted ones that it stands on directly."""
         self.first_break = self._find_first_break()
@@ -46,6 +49,20 @@ class Lineage:
     def _add(self, packet_id: str, found: Finding) -> None:
         if all(each.message != found.message for each in self.findings[packet_id]):
             self.findings[packet_id] = ranked([*self.findings[packet_id], found])
+
+    def _blame_unusual_payloads(self) -> set[str]:
+        misled: set[str] = set()
+        blamed: set[str] = set()
+        for origin in find_origins(self.links):
+            failures = set(origin.failures) - self.handled
+            self._add(origin.packet_id, origin.finding(broke=bool(failures)))
+            if failures:
+                blamed.add(origin.packet_id)
+                misled |= failures
+        if not blamed <= self.broken:
+            self.broken |= blamed
+            self.handled = self._find_handled()
+        return misled - blamed
 
     def _find_handled(self) -> set[str]:
         links = self.links
@@ -93,10 +110,11 @@ class Lineage:
         candidates = [key for key in self.packets if key in live]
         if not candidates:
             return None
+        causes = live - self.misled
         roots = [
             key
             for key in candidates
-            if key not in self.tainted_by and live.isdisjoint(self.links.children.get(key, ()))
+            if key in causes and key not in self.tainted_by and causes.isdisjoint(self.links.children.get(key, ()))
         ]
         faults = ((self.packets[key], self._fault(key)) for key in roots or candidates)
         packet, fault = min(faults, key=lambda each: _broke_at(*each))

@@ -35,6 +35,16 @@ class Violation(Struct, frozen=True, omit_defaults=True):
     """The contract that it breaches, unless it is wrong under any."""
 
 
+class Usual(Struct, omit_defaults=True, rename="camel"):
+    """How a packet compared with its route when it arrived."""
+
+    handoffs: int = 0
+    """How many payloads it was compared with."""
+    changes: list[Violation] = []
+    p95_ms: int | None = None
+    """How long the route's work took."""
+
+
 class GateResult(Struct, omit_defaults=True, rename="camel"):
     """What the gate found when a packet arrived. It is stamped on `packet.created`."""
 
@@ -45,6 +55,7 @@ class GateResult(Struct, omit_defaults=True, rename="camel"):
     ack_timeout_ms: float = 0
     vague: bool = False
     escalation_id: str | None = None
+    usual: Usual | None = None
 
 
 class Terms(Struct, omit_defaults=True):
@@ -139,6 +150,10 @@ class Step(Struct, omit_defaults=True):
     stale: list[tuple[str, str]] = []
     ending: Ending | None = None
 
+    @property
+    def begins_work(self) -> bool:
+        return self.kind in ("ack", "tool") or (self.kind == "status" and self.value not in ("pending", "assigned"))
+
 
 class Wait(Struct, omit_defaults=True):
     """An escalation on a packet or on one of its descendants."""
@@ -199,6 +214,8 @@ class State(Struct, omit_defaults=True):
     revived: bool = False
     """It was taken up only after that."""
     due: int | None = None
+    slow_at: int | None = None
+    """When its work becomes unusually slow, if it is still running then."""
     findings: list[Finding] = []
 
 
@@ -221,6 +238,12 @@ class Packet(Struct, omit_defaults=True):
     overdue: list[str] = []
     ack_clock: int | None = None
     """When a reassignment restarted the wait for an acknowledgement."""
+    work_clock: int | None = None
+    """When Transom heard that it had been taken up. Kept only on a route whose usual time is known."""
+    ran_long: bool = False
+    """Its work was still running at `slow_at`."""
+    learned: bool = False
+    """It has completed once, which was its one chance to teach its route."""
     not_before: int = 0
     compensated: bool = False
     lost_to: list[Violation] = []
@@ -265,6 +288,15 @@ class Packet(Struct, omit_defaults=True):
     def open_calls(self) -> list[OpenCall]:
         """What its agent is waiting for, or was when it stalled."""
         return self.calls.open if self.calls and self.state.status not in FINAL else []
+
+    @property
+    def changes(self) -> list[Violation]:
+        """How its payload is unusual for its route."""
+        return self.terms.ruling.usual.changes if self.terms and self.terms.ruling.usual else []
+
+    @property
+    def usual_ms(self) -> int | None:
+        return self.terms.ruling.usual.p95_ms if self.terms and self.terms.ruling.usual else None
 
     @property
     def was_held(self) -> bool:

@@ -4,6 +4,7 @@ This class keeps everything in memory, which is all that a replay needs. The wri
 event touches from the database and saving what changed.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -13,8 +14,9 @@ from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.events import Event
 from handoffs.protocol.findings import find
 from handoffs.protocol.packet_state import PacketEvaluation
-from handoffs.protocol.packets import Packet, State
+from handoffs.protocol.packets import Packet, State, Usual
 from handoffs.protocol.redaction import Redaction
+from handoffs.protocol.routes import Route
 from handoffs.protocol.runs import MARKS, Presence, Run
 
 VAGUE_PHRASES = (
@@ -56,6 +58,21 @@ class Changes:
     """(claim, packet) to the seq at which it was taken, or None if it was let go."""
     states_before: dict[str, State] = field(default_factory=dict)
     dropped_packets: set[str] = field(default_factory=set)
+    routes: dict[str, Route] = field(default_factory=dict)
+    completed: list[Packet] = field(default_factory=list)
+    """For the first time, and not yet learned from."""
+
+
+@dataclass
+class Replaced:
+    """How an inferred packet had been judged when it was taken back."""
+
+    source: str
+    given: str
+    """Stands for its target and its payload."""
+    usual: Usual | None
+    learned: bool
+    taken: bool = False
 
 
 class ProjectState:
@@ -73,6 +90,12 @@ class ProjectState:
         self.events_by_id: dict[str, Event | None] = {}
         self.events_by_seq: dict[int, Event] = {}
         self.claims: dict[str, dict[str, None]] = {}
+        self.routes: dict[str, Route] = {}
+        self.sent_on: Counter[str] = Counter()
+        """How many packets have been created on each route since this state was loaded."""
+        self.replaced: dict[object, list[Replaced]] = {}
+        self.quiet = False
+        """Old runs are being inferred again, so nothing is judged or learned, and nobody is to be notified."""
         self._events_by_packet: dict[str, list[Event]] = {}
         self._unsettled: dict[str, Packet] = {}
         self._touched: dict[str, dict[str, None]] = {}
@@ -83,6 +106,21 @@ class ProjectState:
 
     def run(self, run_id: str) -> Run:
         return self.runs.get(run_id) or self.runs.setdefault(run_id, Run(run_id))
+
+    @property
+    def is_learning(self) -> bool:
+        return True
+
+    def route(self, key: str) -> Route:
+        if key not in self.routes:
+            self.load_routes([key])
+        return self.routes[key]
+
+    def load_routes(self, keys: Iterable[str]) -> None:
+        self.routes.update({key: Route() for key in keys if key not in self.routes})
+
+    def load_events(self, seqs: Iterable[int]) -> None:
+        """Say which events are about to be asked for. Here they are all at hand."""
 
     def escalation(self, escalation_id: str) -> Escalation | None:
         return self.escalations.get(escalation_id)
@@ -142,6 +180,10 @@ class ProjectState:
         run = self.changes.runs[run_id] = self.run(run_id)
         return run
 
+    def changed_route(self, key: str) -> Route:
+        route = self.changes.routes[key] = self.route(key)
+        return route
+
     def changing(self, packet: Packet) -> None:
         """Call before altering a packet. Its state is worked out again when next needed, not once for every event."""
         if packet.id not in self._unsettled:
@@ -160,6 +202,9 @@ class ProjectState:
             evaluation.state.findings = find(evaluation)
             if running := deadlines.running_deadline(packet, evaluation.state):
                 evaluation.state.due = running[1]
+            evaluation.state.slow_at = deadlines.slow_at(packet, evaluation.state)
+            if not packet.learned and packet.terms and evaluation.state.status == "completed":
+                self._note_completed(packet)
             run.tally(packet.state, -1)
             run.tally(evaluation.state, +1)
             packet.state = evaluation.state
@@ -187,6 +232,12 @@ class ProjectState:
             seen.add(packet.id)
             yield packet
             packet = self.packet(packet.parent_id) if packet.parent_id else None
+
+    def _note_completed(self, packet: Packet) -> None:
+        packet.learned, before = True, packet.state
+        # A packet stored before routes were learned is completed and unmarked.
+        if before.status != "completed" or any(each.code == "incomplete_trace" for each in before.findings):
+            self.changes.completed.append(packet)
 
     def _reclaim(self, packet: Packet) -> None:
         before, after = self._held.pop(packet.id, set()), packet.claims_held()

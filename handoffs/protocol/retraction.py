@@ -1,6 +1,6 @@
 """Taking back inferred events that later records proved wrong. Nothing that a sender said is ever taken back."""
 
-from handoffs.protocol import apply
+from handoffs.protocol import apply, learning
 from handoffs.protocol.events import Event
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.project_state import ProjectState
@@ -10,6 +10,7 @@ from handoffs.protocol.terms import read_terms, ruling_of
 
 def forget(project_state: ProjectState, removed: list[Event]) -> None:
     """Undo what these events did, once they are out of the log."""
+    learning.remember_replaced(project_state, removed)
     for event in removed:
         run = project_state.changed_run(event.run_id)
         run.events -= 1
@@ -25,6 +26,7 @@ def _mark_again(project_state: ProjectState, run: Run) -> None:
     """An earlier name or ending may still be in the log."""
     finish = run.finish
     run.named_at, run.name, run.tags, run.finish, run.summary = None, "", [], None, ""
+    run.release = ""
     for event in project_state.marks_of(run.id):
         apply.mark(run, event)
     if run.finish != finish:
@@ -36,6 +38,7 @@ def _derive_again(project_state: ProjectState, packet: Packet) -> None:
     project_state.changing(packet)
     packet.terms, packet.filed, packet.compensated, packet.calls = None, True, False, None
     packet.steps, packet.tool_calls, packet.tools_used, packet.verdicts, packet.overdue = [], 0, [], {}, []
+    packet.work_clock, packet.ran_long = None, False
     for event in events:
         if event.type == "packet.created":
             ruling = ruling_of(event)

@@ -12,6 +12,7 @@ class Run(Struct, omit_defaults=True):
     id: str
     name: str = ""
     tags: list[str] = []
+    release: str = ""
     named_at: int | None = None
     summary: str = ""
     first_objective: str = ""

@@ -4,7 +4,7 @@ from typing import Any
 
 from handoffs.protocol import apply
 from handoffs.protocol.admission import admit
-from handoffs.protocol.deadlines import running_deadline
+from handoffs.protocol.deadlines import SLOW, running_deadline
 from handoffs.protocol.escalations import Escalation, check_decision
 from handoffs.protocol.events import TRANSOM, Sender, own_event
 from handoffs.protocol.json_values import Json, same
@@ -61,6 +61,11 @@ def fire_deadline(project_state: ProjectState, packet: Packet, now: int) -> None
         admit(
             project_state, own_event("packet.overdue", packet.run_id, packet.id, {"deadline": running[0]}), TRANSOM, now
         )
+    elif packet.terms and packet.state.slow_at is not None and packet.state.slow_at <= now:
+        slow = own_event(SLOW, packet.run_id, packet.id, {})
+        # It goes when an inferred packet is replaced, and is written again if that one is slow too.
+        slow.basis = project_state.event(packet.terms.seq).basis
+        admit(project_state, slow, TRANSOM, now)
 
 
 def judge(project_state: ProjectState, packet: Packet, person: Sender, now: int, verdict: str, notes: str) -> None:

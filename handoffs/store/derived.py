@@ -69,7 +69,7 @@ def _packet_row(project_id: int, version: int, packet: Packet) -> tuple[Any, ...
         bool(state.findings) and state.findings[0].severity == "error",
         bool(terms and terms.ruling.contracts) and any(contract_breaches(packet)),
         state.status not in FINAL or state.delivery in ("awaiting", "unacknowledged"),
-        state.due,
+        state.due if state.slow_at is None else min(state.slow_at, state.due or state.slow_at),
         _json(packet),
     )
 

@@ -14,10 +14,12 @@ from handoffs.models import (
     ContractRow,
     EscalationRow,
     EventRow,
+    Learning,
     PacketRow,
     Project,
     RunRow,
 )
+from handoffs.protocol import learning
 from handoffs.protocol.contracts import Contract, split_ref
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.events import Event
@@ -25,8 +27,9 @@ from handoffs.protocol.json_values import DECODER
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.project_state import Changes, Policy, ProjectState
 from handoffs.protocol.redaction import Redaction
+from handoffs.protocol.routes import Route, route_key
 from handoffs.protocol.runs import Presence, Run
-from handoffs.store import derived, log, sql
+from handoffs.store import derived, log, routes, sql
 from handoffs.store.placements import placements
 
 # Only the first holder that is not an ancestor is ever named, so a flood of duplicates need not be read.
@@ -43,10 +46,9 @@ class StoredProjectState(ProjectState):
         self.redaction = Redaction(settings.TRANSOM_REDACT_KEYS)
         self.saved: list[Changes] = []
         """Everything that this transaction has written."""
-        self.quiet = False
-        """Old runs are being inferred again, so nobody is to be notified."""
         self.horizon: int | None = None
         """While the log is being replayed, the last event that has happened."""
+        self._new_routes: set[str] = set()
 
     def prefetch(self, events: list[Event]) -> None:
         """Load what these events will touch, in one query for each table."""
@@ -58,10 +60,26 @@ class StoredProjectState(ProjectState):
         self.load_packets(each for each in ids if each)
         ending = {event.packet_id for event in events if event.type == "packet.terminal" and event.packet_id}
         packets = filter(None, map(self.packets.get, ending))
-        verified = {packet.terms.seq for packet in packets if packet.terms and packet.terms.verified}
-        for event in log.find(self.project_id, "seq", verified.difference(self.events_by_seq)):
-            self.events_by_seq[event.seq] = event
+        self.load_events(packet.terms.seq for packet in packets if packet.terms and packet.terms.verified)
+        created = [event.details for event in events if event.type == "packet.created"]
+        if created and self.is_learning:
+            self.load_routes(route_key(each["source"], each["target"]) for each in created)
         self._load_runs({event.named_run for event in events if event.named_run})
+
+    def load_events(self, seqs: Iterable[int]) -> None:
+        for event in log.find(self.project_id, "seq", set(seqs).difference(self.events_by_seq)):
+            self.events_by_seq[event.seq] = event
+
+    def load_routes(self, keys: Iterable[str]) -> None:
+        unknown = set(keys).difference(self.routes)
+        stored = routes.load(self.project_id, unknown)
+        self._new_routes |= unknown.difference(stored)
+        self.routes.update((key, stored.get(key) or Route()) for key in unknown)
+
+    @cached_property
+    def is_learning(self) -> bool:
+        rows = sql.select(Learning, "enabled, unread", self.project_id, "project_id", [self.project_id])
+        return all(enabled and not unread for enabled, unread in rows)
 
     def load_packets(self, packet_ids: Iterable[str]) -> None:
         unknown = set(packet_ids).difference(self.packets)
@@ -158,12 +176,15 @@ class StoredProjectState(ProjectState):
 
     def save(self) -> None:
         self.settle()
+        if self.horizon is None:
+            learning.learn_from_completed(self)
         changes, self.changes = self.changes, Changes()
         if changes.runs:
             self.version += 1
             if self.horizon is None:
                 log.append(self.project_id, changes.events)
             derived.save(self.project_id, self.version, changes)
+            routes.save(self.project_id, changes.routes, not self._new_routes.isdisjoint(changes.routes))
             sql.advance_project(self.project_id, self.last_seq, self.version)
             self.saved.append(changes)
 

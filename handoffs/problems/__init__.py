@@ -1,0 +1,1 @@
+"""Problems: one row for one cause, however many runs it shows in."""

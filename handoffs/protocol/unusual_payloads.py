@@ -1,0 +1,78 @@
+"""Which packet of a run is to blame for an unusual field. A graph passes its state on, so many may carry the same."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from handoffs.protocol.links import Links, inverse, reachable
+from handoffs.protocol.packets import Finding, Violation
+from handoffs.protocol.payload_shapes import is_within
+
+_MOST_PATHS = 50
+_FAILURES = ("failed", "blocked", "verification_failed")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The first packet with an unusual field."""
+
+    packet_id: str
+    change: Violation
+    failures: list[str]
+    """The packets whose work failed or was judged bad, having been given that field as it is."""
+
+    def finding(self, broke: bool) -> Finding:
+        change = self.change
+        return Finding(change.code, "error" if broke else "warning", "handoff", change.message, change.path)
+
+
+def find_origins(links: Links) -> Iterator[Origin]:
+    """Takes time in proportion to the packets and their links, for each of a bounded number of paths."""
+    carriers: dict[str, dict[str, Violation]] = {}
+    for key, packet in links.packets.items():
+        for change in packet.changes:
+            if change.path and (change.path in carriers or len(carriers) < _MOST_PATHS):
+                carriers.setdefault(change.path, {})[key] = change
+    if not carriers:
+        return
+    onward = _onward(links)
+    for path, flagged in carriers.items():
+        # A route that usually has `order.total` misses that, where an earlier one missed all of `order`.
+        outer = [key for other, keys in carriers.items() if other != path and is_within(path, other) for key in keys]
+        inner = {key for other, keys in carriers.items() if is_within(other, path) for key in keys}
+        inherited = reachable([*flagged, *outer], onward)
+        # Links of different kinds can form a circle, in which every packet is downstream of another.
+        firsts = [key for key in flagged if key not in inherited] or ([] if outer else [next(iter(flagged))])
+        failures: dict[str, list[str]] = {key: [] for key in firsts}
+        for key, first in _nearest(firsts, onward).items():
+            if key in inner and (failed := _failed_work(links, key)):
+                failures[first].append(failed)
+        yield from (Origin(key, flagged[key], failures[key]) for key in firsts)
+
+
+def _onward(links: Links) -> dict[str, list[str]]:
+    """From each packet to those that may have been given what it was: its consumers and its children."""
+    given_by = {
+        key: [each for each in used if not links.descends(each, key) and not links.is_retry(key, each)]
+        for key, used in links.consumes.items()
+    }
+    for child, parent in links.parent.items():
+        given_by.setdefault(child, []).append(parent)
+    return inverse(given_by)
+
+
+def _nearest(firsts: list[str], onward: dict[str, list[str]]) -> dict[str, str]:
+    nearest, unvisited = {key: key for key in firsts}, deque(firsts)
+    while unvisited:
+        key = unvisited.popleft()
+        for each in onward.get(key, ()):
+            if each not in nearest:
+                nearest[each] = nearest[key]
+                unvisited.append(each)
+    return nearest
+
+
+def _failed_work(links: Links, packet_id: str) -> str | None:
+    packet = links.packets[packet_id]
+    worked = links.packets.get(packet.terms.joins or "", packet) if packet.terms else packet
+    return worked.id if any(each.code in _FAILURES for each in worked.state.findings) else None
