@@ -1,6 +1,7 @@
 PYTHON ?= python3
 PORT ?= 8000
 VENV ?= .venv
+WORKERS ?= auto
 BIN := $(VENV)/bin
 
 .PHONY: run test lint bench screenshot pins
@@ -9,7 +10,7 @@ run: $(VENV)/.installed
 	$(BIN)/transom serve --demo --port $(PORT)
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder --durations=15 $(ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check
@@ -27,11 +28,16 @@ screenshot: $(VENV)/.test
 pins: $(VENV)/.lint
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate --quiet --output-file pins.txt $(ARGS)
 
-$(VENV)/.installed: pyproject.toml pins.txt
+$(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint pins.txt uv
+
+$(VENV)/.installed: pyproject.toml pins.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint pins.txt --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.installed
-	$(BIN)/pip install --quiet --constraint pins.txt --editable '.[$*]'
-	touch $@
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml pins.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint pins.txt --editable '.[$*]'
+	touch $@ $(VENV)/.installed

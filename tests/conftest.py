@@ -15,11 +15,14 @@ from handoffs.models import Project, Role
 from tests.support.agents import START, Agents, Api
 from tests.support.server import Server
 
+pytest_plugins = ["tests.support.selection"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
+BROWSER_PATIENCE_MS = 90_000
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -90,11 +93,11 @@ def start_server(tmp_path):
     """Starts servers of a test's own, which share a data folder, with the given environment."""
     servers = []
 
-    def start(*arguments, **environment):
+    def start(*arguments, empty=False, **environment):
         first = servers[0].environment if servers else {}
         shared = {"DATABASE_URL": first["DATABASE_URL"]} if "DATABASE_URL" in first else {}
         servers.append(Server(tmp_path, **shared | environment))
-        return servers[-1].start(*arguments)
+        return servers[-1].start(*arguments, empty=empty)
 
     yield start
     for each in servers:
@@ -110,7 +113,7 @@ def browser():
         pytest.skip("Chromium is not installed")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=BROWSER_PATIENCE_MS)
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=executable, args=CHROMIUM_FLAGS)
         yield launched
@@ -129,6 +132,7 @@ def admin_cookies(server):
 def page(browser, server, admin_cookies):
     """A tab that is signed in to `server` as its admin. A script error or a CSP violation fails the test."""
     context = browser.new_context(base_url=server.url, viewport={"width": 1440, "height": 960})
+    context.set_default_timeout(BROWSER_PATIENCE_MS)
     context.add_cookies(admin_cookies)
     tab, problems = context.new_page(), []
     tab.on("pageerror", lambda error: problems.append(str(error)))

@@ -10,7 +10,7 @@ with tempfile.TemporaryDirectory() as folder:
     server = Server(folder)
     server.command = [os.environ["TRANSOM"]]
     os.chdir(folder)
-    server.start("--demo")
+    server.start("--demo", empty=True)
     try:
         server.http.get(server.sign_in_link())
         eventually(lambda: "data-room" in server.http.get("/p/demo/runs/refund-88213/").text)

@@ -76,7 +76,7 @@ def test_the_api_docs_load_nothing_from_outside(server):
 
 def test_the_first_start_prints_a_link_and_a_curl_line_that_work(start_server):
     program("curl")
-    server = start_server()
+    server = start_server(empty=True)
     printed = server.log.read_text()
     assert server.http.get("/p/default/").headers["location"].startswith("/sign-in/")
 

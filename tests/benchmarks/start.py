@@ -21,7 +21,7 @@ def measure():
         server = Server(folder)
         for last in (False, False, False, True):
             began = time.perf_counter()
-            server.start()
+            server.start(empty=True)
             seconds.append(time.perf_counter() - began)
             megabytes = idle_megabytes(server.process.pid) if last else None
             server.kill()

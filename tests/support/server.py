@@ -10,12 +10,15 @@ from functools import cache
 from pathlib import Path
 
 import httpx
+from django.apps import apps
 from websockets.sync.client import connect
 
-from tests.support import postgres
+from tests.support import commands, migrated, postgres
 from tests.support.agents import Api
 
 ROOT = Path(__file__).resolve().parents[2]
+PATIENCE = 120
+"""Seconds to wait for what must happen. It only ends a test that has failed, so it allows for a loaded machine."""
 
 
 def free_port():
@@ -23,8 +26,8 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(check, seconds=30):
-    """The first truthy result of `check`. The limit only ends a test that has failed."""
+def eventually(check, seconds=PATIENCE):
+    """The first truthy result of `check`."""
     give_up = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < give_up, "it never happened"
@@ -38,17 +41,21 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = self.folder / f"server-{self.port}.log"
         self.environment = {**os.environ, "TRANSOM_DATA_DIR": str(self.folder / "data"), **environment}
-        if os.environ.get("DATABASE_URL") and "DATABASE_URL" not in environment:
-            self.environment["DATABASE_URL"] = postgres.new_database(os.environ["DATABASE_URL"])
+        self._postgres = None if "DATABASE_URL" in environment else os.environ.get("DATABASE_URL")
+        if self._postgres:
+            self.environment["DATABASE_URL"] = postgres.new_database(self._postgres)
         self.command = [sys.executable, str(ROOT / "manage.py")]
-        self.http = httpx.Client(base_url=self.url, timeout=90, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False)
         self.api = cache(self._api)
 
-    def start(self, *arguments):
+    def start(self, *arguments, empty=False):
+        """A new server is handed a migrated database. With `empty`, it has to make its own."""
+        if not empty:
+            self._fill_database()
         with self.log.open("a") as log:
             command = [*self.command, "serve", "--port", str(self.port), *arguments]
             self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
-        eventually(self._is_ready, 120)
+        eventually(self._is_ready)
         return self
 
     def kill(self):
@@ -62,8 +69,7 @@ class Server:
         return done
 
     def _api(self, role="agent", project="default"):
-        token = self.run("token", "create", "--project", project, "--role", role, "--name", role).stdout.strip()
-        return Api(self.http, token)
+        return Api(self.http, self._ask("token", "create", "--project", project, "--role", role, "--name", role))
 
     def new_project(self):
         """The name of an empty project, and an admin's Api for it."""
@@ -72,10 +78,26 @@ class Server:
 
     def socket(self, api):
         url = f"ws://127.0.0.1:{self.port}/ws/v1/events"
-        return connect(url, additional_headers=api.headers, max_size=None, proxy=None, open_timeout=60)
+        return connect(url, additional_headers=api.headers, max_size=None, proxy=None, open_timeout=PATIENCE)
 
     def sign_in_link(self, *username):
-        return self.url + "/sign-in/" + self.run("login-link", *username).stdout.strip().split("/sign-in/")[1]
+        return self.url + "/sign-in/" + self._ask("login-link", *username).split("/sign-in/")[1]
+
+    @property
+    def _data(self):
+        return Path(self.environment["TRANSOM_DATA_DIR"])
+
+    def _fill_database(self):
+        if self._postgres:
+            migrated.fill_database(self._postgres, self.environment["DATABASE_URL"])
+        elif not self.environment.get("DATABASE_URL"):
+            migrated.fill_folder(self._data)
+
+    def _ask(self, *words):
+        """What a command prints. Scripts, which have not set Django up, and unmigrated data need the real one."""
+        if apps.ready and hasattr(self, "process"):
+            return commands.output_of(words, self._data, self.environment.get("DATABASE_URL")).strip()
+        return self.run(*words).stdout.strip()
 
     def _is_ready(self):
         assert self.process.poll() is None, self.log.read_text()
