@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from handoffs.protocol.lineage import Lineage
-from handoffs.protocol.packets import Finding
+from handoffs.actions.contracts import all_contracts
+from handoffs.protocol.packets import Finding, Packet
+from handoffs.queries.snapshots import Snapshot
 from rooms.scene_builder import UNKNOWN
 
+_SOUND = "a sound handoff"
 _OUTCOMES = {
     "stalled": "did not finish it",
     "failed": "could not do it",
@@ -26,22 +28,37 @@ class Break:
     finding: Finding
     """Its message does not name the agent again."""
     tainted: int
+    sound_handoff: bool
+    """A contract checked what was handed over, and found nothing wrong."""
 
 
-def describe_break(lineage: Lineage) -> Break | None:
-    first = lineage.first_break
+def describe_break(snapshot: Snapshot) -> Break | None:
+    first = snapshot.lineage.first_break
     if first is None:
         return None
     packet, code = first.packet, first.finding.code
+    given = _what_was_given(snapshot, packet)
     if code == "unacknowledged":
         deed = f"left a handoff from {packet.source or UNKNOWN} unanswered"
     elif first.side == "handoff":
         deed = f"made a {'handoff that was rejected' if code == 'rejected' else f'bad handoff to {packet.target}'}"
     else:
-        given = "a handoff that stood on broken work" if packet.id in lineage.tainted_by else "a sound handoff"
         deed = f"was given {given} and {_OUTCOMES.get(code, 'returned bad work')}"
     said = first.finding.message.removeprefix(f"{first.agent} failed: ")
     if said.startswith(f"{first.agent} "):
         said = "it" + said.removeprefix(first.agent or "")
     finding = structs.replace(first.finding, message=said)
-    return Break(packet.id, first.agent or UNKNOWN, deed, finding, len(first.tainted))
+    return Break(packet.id, first.agent or UNKNOWN, deed, finding, len(first.tainted), given == _SOUND)
+
+
+def _what_was_given(snapshot: Snapshot, packet: Packet) -> str:
+    terms = packet.terms
+    if packet.id in snapshot.lineage.tainted_by:
+        return "a handoff that stood on broken work"
+    if terms and terms.ruling.violations:
+        return "a handoff that failed its checks"
+    if terms and terms.ruling.contracts and terms.payload_recorded:
+        bodies = [each.body for each in all_contracts(snapshot.project_id) if each.ref in terms.ruling.contracts]
+        if any(body.get("payloadSchema") or body.get("require") for body in bodies):
+            return _SOUND
+    return "a handoff that nothing checked,"

@@ -14,6 +14,7 @@ from rooms.scene import PROBLEMS, URGENCY, Handoff, Scene, Tone, worst
 MOST_ROOMS, MOST_ARROWS, MOST_SEATS, MOST_SEATS_IN_A_ROOM = 48, 90, 96, 14
 
 _HEAD, _SEAT, _FOOT, _INDENT = 36, 40, 16, 24
+_AGE = 34
 _NARROWEST, _WIDEST = 176, 272
 
 
@@ -53,6 +54,8 @@ class Arrow:
     points: tuple[Point, ...]
     label: Box
     on_path: bool
+    guessed: bool
+    """All its handoffs are."""
 
     @property
     def line(self) -> str:
@@ -108,10 +111,10 @@ def floor_plan(scene: Scene, chosen: str | None = None) -> FloorPlan:
         handoffs = routes[route]
         states = ", ".join(f"{count:,} {word}" for word, count in Counter(each.word for each in handoffs).items())
         description = f"{scene.label(link.source)} to {scene.label(link.target)}: {states}"
-        on_path = any(each.on_path for each in handoffs)
-        arrows.append(
-            Arrow(*route, len(handoffs), tones[route], texts[route], description, path.points, path.label, on_path)
-        )
+        on_path, guesses = any(each.on_path for each in handoffs), sum(each.guessed for each in handoffs)
+        description += f" ({guesses:,} guessed)" if guesses else ""
+        drawing = (len(handoffs), tones[route], texts[route], description, path.points, path.label)
+        arrows.append(Arrow(link.source, link.target, *drawing, on_path, guesses == len(handoffs)))
         doors[link.source][_door(*path.points[:2])] = doors[link.target][_door(*path.points[:-3:-1])] = None
     # Where arrows share a trunk, the worst is drawn last and so on top.
     arrows.sort(key=lambda arrow: URGENCY[arrow.tone])
@@ -158,7 +161,7 @@ def _text_width(text: str, per_letter: float) -> float:
 def _size(label: str, occupancy: Occupancy, occupants: list[Occupant]) -> tuple[int, int]:
     """From names alone, so that a room keeps its size while the lines in it change."""
     head = 32 + _text_width(label, 8.6) + (88 if occupancy.progress else 0)
-    seats = (60 + _INDENT * each.depth + max(_text_width(each.name, 7.4), 124) for each in occupants)
+    seats = (60 + _INDENT * each.depth + max(_text_width(each.name, 7.4) + _AGE, 124) for each in occupants)
     width = min(max(_NARROWEST, head, *seats), _WIDEST)
     return round(width), _HEAD + _SEAT * max(len(occupants), 1) + _FOOT
 

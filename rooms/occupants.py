@@ -22,6 +22,8 @@ class Occupant:
     name: str
     tone: Tone
     line: str
+    since: float | None = None
+    """When the call that it is in began or, between calls, its work."""
     depth: int = 0
     lead: str | None = None
     """The agent in this room that it works for."""
@@ -46,13 +48,23 @@ def occupancies(scene: Scene) -> dict[str, Occupancy]:
     for handoff in scene.handoffs:
         received[handoff.target].append(handoff)
         sent[handoff.source].append(handoff)
-        if handoff.parent is not None and handoff.source_room == handoff.target_room and not handoff.handled:
+        if (
+            handoff.parent is not None
+            and handoff.source_room == handoff.target_room
+            and not (handoff.handled or handoff.joins)
+        ):
             fan_out[handoff.target_room].append(handoff)
 
     members: defaultdict[str, dict[str, Occupant]] = defaultdict(dict)
     for name, agent in scene.agents.items():
         inbound = received[name]
-        occupant = Occupant(name, *_activity(agent, inbound, sent[name], scene))
+        # The other branches of a fan-in say nothing of the work.
+        own = [each for each in inbound if not each.joins or each.tone in PROBLEMS] or inbound
+        # The newest of the most pressing.
+        pressing = max(reversed(own), key=lambda each: URGENCY[each.open_tone], default=None)
+        occupant = Occupant(name, *_activity(agent, pressing, sent[name], scene))
+        if pressing and occupant.tone is Tone.WORKING:
+            occupant.since = pressing.call_since if pressing.call else pressing.acknowledged
         occupant.on_path = any(each.on_path for each in inbound)
         if inbound and inbound[0].parent is not None and inbound[0].source_room == agent.room:
             occupant.lead = inbound[0].source
@@ -91,7 +103,7 @@ def evaluation(occupants: list[Occupant], limit: int) -> list[Occupant]:
     line = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
     line = line.replace(f"{len(rest):,}", "All") if len(rest) in counts.values() else line
     depth = min(min(each.depth for each in rest), 1)
-    others = Occupant(f"{len(rest):,} more", worst(each.tone for each in rest), line, depth, folded=len(rest))
+    others = Occupant(f"{len(rest):,} more", worst(each.tone for each in rest), line, depth=depth, folded=len(rest))
     others.lead = occupants[0].name if depth else None
     others.on_path = any(each.on_path for each in rest)
     return [*(each for each in occupants if each.name in kept), others]
@@ -116,17 +128,17 @@ def _as_tree(members: dict[str, Occupant]) -> list[Occupant]:
     return list(ordered.values())
 
 
-def _activity(agent: Agent, received: list[Handoff], sent: list[Handoff], scene: Scene) -> tuple[Tone, str]:
+def _activity(agent: Agent, handoff: Handoff | None, sent: list[Handoff], scene: Scene) -> tuple[Tone, str]:
     if agent.asking is not None:
         return Tone.APPROVAL, "Needs your approval"
-    # The newest of the most pressing.
-    handoff = max(reversed(received), key=lambda each: URGENCY[each.open_tone], default=None)
     tone = handoff.open_tone if handoff else Tone.DONE
     if handoff and tone is Tone.UNACKNOWLEDGED:
         return tone, f"Silent for {scene.length(scene.now - handoff.sent)}"
     if handoff and tone is Tone.FAILED and (handoff.declined or handoff.word in ("failed", "blocked")):
         what, reason = "Declined" if handoff.declined else handoff.word.capitalize(), handoff.note.partition(": ")[2]
         return tone, f"{what}: {reason}" if reason else what
+    if handoff and handoff.word == "stalled" and handoff.call and tone is Tone.FAILED:
+        return tone, f"Stalled in {handoff.call}"
     if handoff and tone is Tone.FAILED:
         return tone, _FAILURES.get(handoff.word, handoff.word.capitalize())
     if tone is Tone.APPROVAL:
@@ -138,6 +150,8 @@ def _activity(agent: Agent, received: list[Handoff], sent: list[Handoff], scene:
     waiting_on = sum(each.ended is None for each in sent)
     if waiting_on and (handoff is None or handoff.status == "waiting_on_children" or tone is Tone.DONE):
         return Tone.WAITING, f"Waiting on {waiting_on:,} packet{'s' * (waiting_on != 1)}"
+    if handoff and tone is Tone.WORKING and handoff.call:
+        return tone, f"Calling {handoff.call}"
     if handoff and tone is Tone.WORKING:
         return tone, (agent.said if agent.said_at >= handoff.sent else "") or handoff.objective or "Working"
     if handoff:

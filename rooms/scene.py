@@ -63,6 +63,13 @@ class Handoff:
     handled: bool = False
     on_path: bool = False
     """Whether it is the first break, or was tainted by it."""
+    guessed: bool = False
+    """Only order shows it, or its source is one of several."""
+    joins: str | None = None
+    """The handoff that has its target's work, if this is another branch of a fan-in."""
+    call: str = ""
+    """The model or tool that its target has waited for the longest, since `call_since`."""
+    call_since: float = 0
 
     @property
     def open_tone(self) -> Tone:
@@ -98,6 +105,10 @@ class Scene:
     first_break: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
     """The names that people gave to rooms."""
+
+    @property
+    def has_guesses(self) -> bool:
+        return any(each.guessed for each in self.handoffs)
 
     def label(self, room: str) -> str:
         return self.labels.get(room, room)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from handoffs.protocol.json_values import brief
-from handoffs.protocol.packets import FINAL, Finding, Packet
+from handoffs.protocol.packets import FINAL, Finding, OpenCall, Packet
 from handoffs.protocol.timestamps import MILLISECOND, SECOND
 from handoffs.queries.snapshots import Snapshot
 from handoffs.store.placements import placements
@@ -16,7 +16,8 @@ from rooms.scene import Agent, Handoff, Scene, Tone
 UNKNOWN = "(unknown)"
 """Stands for an end of a handoff whose `packet.created` has not arrived."""
 
-_QUIET = 60 * SECOND
+QUIET = 60 * SECOND
+"""A run with nothing open that says no more for this long is no longer taken to be running."""
 _WORDS = {
     "scope_violation": "out of scope",
     "illegal_transition": "illegal step",
@@ -62,7 +63,7 @@ def build_scene(snapshot: Snapshot, now: int | None = None) -> Scene:
     # Many senders never say that a run has finished, so one with nothing open stops its clock after a while.
     under_way = bool(waiting) or any(each.ended is None for each in scene.handoffs)
     if now is not None and snapshot.at is None and not scene.steps:
-        scene.live = under_way or (not run.finished and now - run.updated < _QUIET)
+        scene.live = under_way or (not run.finished and now - run.updated < QUIET)
     present = now if scene.live else run.updated if under_way else None
     scene.now = last if present is None else max(last, scene.seconds(present - scene.lag))
     return scene
@@ -101,6 +102,8 @@ def _handoffs(snapshot: Snapshot, scene: Scene, rooms: Mapping[str, str], questi
         if handoff.tone is Tone.TAINTED:
             cause = snapshot.packets[lineage.tainted_by[key][0]]
             handoff.note = f"Built on {cause.target}’s {'broken' if cause.id in lineage.broken else 'tainted'} work."
+        if handoff.joins and (work := snapshot.packets.get(handoff.joins)):
+            handoff.summary = f"The work is on the handoff from {brief(work.source or UNKNOWN, 40)}."
         if handoff.ended is None and packet.state.closed and run.finish:
             handoff.ended = max(scene.seconds(run.finish.at), handoff.acknowledged or handoff.sent)
         built[key] = causes, handoff
@@ -122,13 +125,17 @@ def _origin(snapshot: Snapshot) -> int:
 
 def _lag(snapshot: Snapshot) -> int:
     newest = next((packet.terms for packet in reversed(snapshot.packets.values()) if packet.terms), None)
-    return newest.received - newest.at if newest else snapshot.run.updated - (snapshot.run.last_at or 0)
+    latest = snapshot.run.updated - (snapshot.run.last_at or 0)
+    if newest and newest.inferred:
+        # A span may be exported, or inferred again, long after it began. The quickest arrival is nearest the truth.
+        return min(latest, *(each.terms.received - each.terms.at for each in snapshot.packets.values() if each.terms))
+    return newest.received - newest.at if newest else latest
 
 
 def _handoff(
     packet: Packet, findings: list[Finding], question: str | None, scene: Scene, rooms: Mapping[str, str]
 ) -> Handoff:
-    state = packet.state
+    state, terms, calls = packet.state, packet.terms, packet.open_calls
     source, target = packet.source or UNKNOWN, state.target or UNKNOWN
     tone, word = _tone(packet, findings, question is not None)
     return Handoff(
@@ -152,7 +159,16 @@ def _handoff(
         summary=state.ending.summary if state.ending else "",
         declined=state.reason == "RECEIVER_REJECTED",
         codes=tuple(each.code for each in findings) if findings else (),
+        guessed=terms is not None and (terms.basis == "order" or bool(terms.possible_sources)),
+        joins=terms.joins if terms else None,
+        call=_called(calls) if calls else "",
+        call_since=scene.seconds(calls[0].since) if calls else 0,
     )
+
+
+def _called(calls: list[OpenCall]) -> str:
+    name = calls[0].name or f"a {calls[0].kind}"
+    return name if len(calls) == 1 else f"{name} and {len(calls) - 1} more"
 
 
 def _missed(packet: Packet) -> list[int]:

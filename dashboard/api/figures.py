@@ -47,6 +47,7 @@ class HandoffFigures(BaseModel):
     settledRate: float | None
     escalationRate: float | None
     escalations: dict[str, int]
+    usage: replies.Usage | None
 
 
 class RouteFigures(HandoffFigures):

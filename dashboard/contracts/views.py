@@ -76,7 +76,8 @@ def draft(request: HttpRequest, viewer: Viewer) -> HttpResponse:
     name = "-to-".join("anyone" if end == ANYONE else end for end in (source, target)).replace("@", "-")[:MAX_NAME]
     version = newest[name].version + 1 if name in newest else 1
     head = {"name": name, "version": version, "route": {"source": source, "target": target}, "onViolation": "warn"}
-    return _editor(request, viewer, as_yaml(head | learnt.body()), {"drafted": True, "examples": learnt.examples})
+    counts = {"drafted": True, "examples": learnt.examples, "not_recorded": learnt.not_recorded}
+    return _editor(request, viewer, as_yaml(head | learnt.body()), counts)
 
 
 @project_page(Role.ADMIN)

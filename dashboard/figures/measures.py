@@ -56,10 +56,8 @@ LAYER = (
 )
 OF_RUNS = (
     Measure("successRate", "Successful runs", "Ended with no first break.", "successful"),
-    Measure(
-        "tokensPerSuccessfulRun", "Tokens per successful run", "The mean of those that report tokens.", "tokens", whole
-    ),
-    Measure("costPerSuccessfulRun", "Cost per successful run", "The mean of those that report a cost.", "cost", money),
+    Measure("tokensPerSuccessfulRun", "Tokens per successful run", "The mean of those with tokens.", "tokens", whole),
+    Measure("costPerSuccessfulRun", "Cost per successful run", "The mean of those with a cost.", "cost", money),
 )
 
 DECISIONS = {
@@ -75,6 +73,10 @@ DECISIONS = {
 MARKS = {
     "sent": ("Handoffs", "sent"),
     "acknowledged": ("Acknowledged handoffs", "acknowledged"),
+    "worked_on": ("Handoffs that were worked on", "worked on"),
+    "handoff_tokens": ("Handoffs, by tokens", ""),
+    "handoff_cost": ("Handoffs, by cost", ""),
+    "unpriced": ("Handoffs, by model calls with no price", ""),
     "ack": ("Slowest to be acknowledged", "timed"),
     "completion": ("Slowest to complete", "timed"),
     "rejected": ("Rejected handoffs", "rejected"),

@@ -1,6 +1,7 @@
 """The routes page, the packets behind each of its figures, and the download of training data."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, get_args
 
 from django.core.paginator import Paginator
@@ -17,6 +18,7 @@ from dashboard.figures.scope import MOST_PACKETS, PERIODS, Scope
 from handoffs import clock
 from handoffs.models import RunRow
 from handoffs.protocol.json_values import clean
+from handoffs.protocol.usage import Usage
 from handoffs.queries.figures.aggregates import RATIOS, Aggregate
 from handoffs.queries.figures.samples import Route, Sample
 from handoffs.queries.training import Format
@@ -28,6 +30,9 @@ _RANKED: dict[str, tuple[Callable[[Sample], float | None], Spelling]] = {
     "completion": (lambda each: each.completion_ms, latency),
     "tokens": (lambda each: each.amount("tokens") if each.amount("runs_with_tokens") else None, whole),
     "cost": (lambda each: each.amount("cost") if each.amount("runs_with_cost") else None, money),
+    "handoff_tokens": (lambda each: each.usage.tokens if each.usage else None, whole),
+    "handoff_cost": (lambda each: each.usage.cost if each.usage else None, money),
+    "unpriced": (lambda each: (each.usage.unpriced_calls or None) if each.usage else None, whole),
     "evidence_lost": (lambda each: each.amount("evidence_lost") or None, whole),
 }
 """The lists that go by an amount, largest first. The others go by time."""
@@ -74,6 +79,7 @@ def figure(request: HttpRequest, viewer: Viewer) -> HttpResponse:
         )
     else:
         rows, spelling = [(each, None) for each in reversed(samples) if each.amount(mark)], whole
+    spelling = _marking_estimates(spelling, Aggregate(samples))
     page = Paginator(rows, _SAMPLES_A_PAGE).get_page(request.GET.get("page"))
     context = {
         "section": "routes",
@@ -112,6 +118,7 @@ def _figures(scope: Scope, aggregate: Aggregate, buckets: Buckets, page_number: 
             *_traffic(scope, aggregate, buckets),
             *(_tile(scope, aggregate, buckets, each) for each in measures.RATES),
         ],
+        "spend": _spend(scope, aggregate, buckets),
         "layer": [_tile(scope, aggregate, buckets, each) for each in layer],
         "page": page,
         "routes": [_route_row(scope, route, each) for route, each in page],
@@ -156,6 +163,36 @@ def _traffic(scope: Scope, aggregate: Aggregate, buckets: Buckets) -> list[dict[
     ]
 
 
+def _spend(scope: Scope, aggregate: Aggregate, buckets: Buckets) -> list[dict[str, Any]]:
+    usage, by_tokens, by_cost = aggregate.usage, scope.behind("handoff_tokens"), scope.behind("handoff_cost")
+    if usage == Usage():
+        return []
+    cost, unpriced = _marking_estimates(money, aggregate), usage.unpriced_calls
+    left_out = f"plus {unpriced:,} unpriced call{'s' * (unpriced != 1)}"
+    split = f"{whole(usage.input_tokens)} in, {whole(usage.output_tokens)} out"
+    tokens_tile = {
+        "title": "Tokens",
+        "meaning": "Of every model call, and of results that state their own.",
+        "value": whole(usage.tokens),
+        "link": usage.tokens is not None and by_tokens,
+        "counts": [] if None in (usage.input_tokens, usage.output_tokens) else [(split, by_tokens)],
+        "chart": buckets.chart(lambda each: each.usage.tokens, whole, by_tokens),
+    }
+    cost_tile = {
+        "title": "Cost",
+        "meaning": "Estimated from list prices where none was stated." if usage.estimated else "As agents stated it.",
+        "value": cost(usage.cost),
+        "link": usage.cost is not None and by_cost,
+        "counts": [(left_out, scope.behind("unpriced"))] if unpriced else [],
+        "chart": buckets.chart(lambda each: each.usage.cost, cost, by_cost),
+    }
+    return [tokens_tile, cost_tile]
+
+
+def _marking_estimates(spelling: Spelling, aggregate: Aggregate) -> Spelling:
+    return partial(money, estimated=aggregate.usage.estimated) if spelling is money else spelling
+
+
 def _latency_tile(
     title: str, link: str, aggregate: Aggregate, buckets: Buckets, read: Callable[[Aggregate, int], float | None]
 ) -> dict[str, Any]:
@@ -174,23 +211,23 @@ def _latency_tile(
 
 def _tile(scope: Scope, aggregate: Aggregate, buckets: Buckets, measure: Measure) -> dict[str, Any]:
     value, below, mark = aggregate.ratio(measure.ratio), RATIOS[measure.ratio][1], measure.of_interest
-    link, counts = scope.behind(mark), []
+    link, counts, spelling = scope.behind(mark), [], _marking_estimates(measure.spelling, aggregate)
     if value is not None and below in MARKS:
         counts = [
             (f"{whole(aggregate.sums[mark])} {MARKS[mark][1]}", link),
             (f"of {whole(aggregate.sums[below])}", scope.behind(below)),
         ]
     elif value is not None:
-        overall = measure.spelling(aggregate.sums[f"all_{mark}"] / aggregate.sums[below])
+        overall = spelling(aggregate.sums[f"all_{mark}"] / aggregate.sums[below])
         counts = [(f"{overall} with the other runs' spend", scope.behind("runs"))]
     return {
         "title": measure.title,
         "meaning": measure.meaning,
-        "value": measure.spelling(value),
+        "value": spelling(value),
         "link": value is not None and link,
         "counts": counts,
         "tone": measure.tone,
-        "chart": buckets.chart(lambda each: each.ratio(measure.ratio), measure.spelling, link),
+        "chart": buckets.chart(lambda each: each.ratio(measure.ratio), spelling, link),
     }
 
 
@@ -210,10 +247,13 @@ def _cells(aggregate: Aggregate) -> list[tuple[str, str | None]]:
     times = [("ack", aggregate.ack_ms(each)) for each in (50, 95)]
     times += [("completion", aggregate.completion_ms(each)) for each in (50, 95)]
     rates = [(each.of_interest, aggregate.ratio(each.ratio)) for each in measures.RATES]
+    usage = aggregate.usage
     return [
         (whole(aggregate.sums["sent"]), "sent"),
         *((latency(value), None if value is None else mark) for mark, value in times),
         *((percent(value), mark if value else None) for mark, value in rates),
+        (whole(usage.tokens), None if usage.tokens is None else "handoff_tokens"),
+        (money(usage.cost, usage.estimated), None if usage.cost is None else "handoff_cost"),
     ]
 
 

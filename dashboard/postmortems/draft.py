@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from dashboard.display.json_preview import Preview, preview
-from dashboard.display.numbers import NO_DATA, money, whole
+from dashboard.display.numbers import NO_DATA, money, usage_in_words, whole
 from handoffs.actions.escalations import views
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.json_values import Json
@@ -14,6 +14,8 @@ from handoffs.protocol.packet_state import PERSON
 from handoffs.protocol.packets import Finding
 from handoffs.protocol.terms import is_empty
 from handoffs.protocol.timestamps import SECOND
+from handoffs.protocol.usage import Usage, total
+from handoffs.queries.missing_keys import missing_key
 from handoffs.queries.packet_details import PacketDetail, details_of
 from handoffs.queries.snapshots import Snapshot
 from rooms.durations import roughly
@@ -76,16 +78,20 @@ class Draft:
         self.snapshot, self.run, self.lineage = snapshot, snapshot.run, snapshot.lineage
         self.scene = build_scene(snapshot)
         self.handoffs = {each.id: each for each in self.scene.handoffs}
-        self.first_break = describe_break(self.lineage)
+        self.first_break = describe_break(snapshot)
         first = self.lineage.first_break
         self.side = first.side if first else None
         self.broken = self.handoffs[first.packet.id] if first else None
         self.downstream = [self.handoffs[key] for key in first.tainted] if first else []
+        self.missing_key = missing_key(snapshot.project_id, first.packet) if first else None
+        self.usage = usage_in_words(snapshot.usage)
 
     @property
     def blame(self) -> str:
         if self.first_break is None:
             return ""
+        if self.side == "task" and not self.first_break.sound_handoff:
+            return f"The work of {self.first_break.agent}, unless it was the handoff, which passed no check"
         if self.side == "task":
             return f"The work of {self.first_break.agent}, and not the handoff to it"
         if self.first_break.finding.code == "unacknowledged":
@@ -106,11 +112,14 @@ class Draft:
             return []
         terms = self._readout.packet.terms
         fields = self._readout.fields | {"contracts": terms.ruling.contracts if terms else []}
-        return self._values(fields, _GIVEN, "handoff")
+        return self._values(fields, _GIVEN, "handoff") + _not_recorded("Payload", self._readout.has_payload)
 
     @cached_property
     def returned(self) -> list[Value]:
-        return self._values(self._readout.result or {}, _RETURNED, "task") if self._readout else []
+        if self._readout is None:
+            return []
+        result = self._readout.result or {}
+        return self._values(result, _RETURNED, "task") + _not_recorded("Output", self._readout.has_output)
 
     @cached_property
     def path(self) -> list[tuple[Handoff, Handoff, str]]:
@@ -161,6 +170,8 @@ class Draft:
     def _values(self, fields: Json, labels: dict[str, str], side: str) -> list[Value]:
         findings = self.lineage.findings[self.broken.id] if self.broken else []
         faults = {each.path for each in findings if each.path and each.side == side}
+        if self.missing_key:
+            faults.add(f"payload.{self.missing_key}")
         return [
             _value(label, fields[key], key, faults)
             for key, label in labels.items()
@@ -177,19 +188,24 @@ class Draft:
         return Decision(at, escalation.question, by, outcome, escalation.note, escalation.packet_id, edit)
 
     def _usage(self, lost: set[str], unit: str) -> str:
-        endings = ((key, packet.state.ending) for key, packet in self.snapshot.packets.items())
-        spent = {key: ending.usage[unit] for key, ending in endings if ending and unit in ending.usage}
-        wasted = [amount for key, amount in spent.items() if key in lost]
-        if not spent or (lost and not wasted):
+        spent = self.snapshot.usage or Usage()
+        wasted = total(self.snapshot.packets[key].usage for key in lost) or Usage()
+        part, all_of_it = getattr(wasted, unit), getattr(spent, unit)
+        if all_of_it is None or (lost and part is None):
             return NO_DATA
-        spelling = money if unit == "cost" else whole
-        return f"{spelling(sum(wasted))} of {spelling(sum(spent.values()))}"
+        if unit == "tokens":
+            return f"{whole(part or 0)} of {whole(all_of_it)}"
+        return f"{money(part or 0, spent.estimated)} of {money(all_of_it, spent.estimated)}"
 
 
 def _value(label: str, value: Any, key: str = "payload", faults: Iterable[str] = ()) -> Value:
     if key not in _DATA and isinstance(value, list) and all(isinstance(each, str) for each in value):
         value = "\n".join(value)
     return Value(label, preview(value, key, set(faults)), key not in _DATA and not isinstance(value, dict | list))
+
+
+def _not_recorded(label: str, recorded: bool) -> list[Value]:
+    return [] if recorded else [_value(label, "Not recorded in full by the trace.", key="")]
 
 
 def _covered(stretches: Iterable[tuple[float, float]]) -> float:

@@ -26,11 +26,15 @@ def _summary(project: Project, draft: Draft) -> Iterator[str]:
     yield f"# Post-mortem: {_text(run.title)}"
     began = to_datetime(run.updated if run.started_at is None else run.started_at)
     yield f"Run {_code(run.id)} in {_text(project.name)}, begun {began:%Y-%m-%d %H:%M} UTC."
+    if draft.usage:
+        yield f"Usage: {_text(draft.usage)}."
     yield "## First break"
     if first is None or draft.broken is None:
         yield "None: nothing in this run is broken and unhandled."
         return
     yield f"{_text(f'{first.agent} {first.deed}')}: {_text(first.finding.message)}"
+    if draft.missing_key:
+        yield f"The payload from {_text(draft.broken.source)} has no {_code(draft.missing_key)}."
     yield f"- Handoff: {_handoff(draft.broken)}\n- At fault: {_text(draft.blame)}"
 
 

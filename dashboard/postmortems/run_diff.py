@@ -46,6 +46,8 @@ class Contrast:
     outcome: list[Difference]
     passed: list[Difference]
     returned: list[Difference]
+    not_recorded: list[str]
+    """Of `payload` and `output`, those that one of the traces lacks, and that were not compared."""
 
     @property
     def cut_short(self) -> bool:
@@ -83,11 +85,20 @@ class Comparison:
             outcomes = _outcome(self.ours, pair.ours), _outcome(self.theirs, pair.theirs)
             names = dict.fromkeys([*outcomes[0], *outcomes[1]])
             outcome = [Difference(name, outcomes[0].get(name), outcomes[1].get(name)) for name in names]
+            both = [each for each in (one, other) if each]
+            has_payload, has_output = all(each.has_payload for each in both), all(each.has_output for each in both)
+            passed = tuple(name for name in _PASSED if has_payload or name != "payload")
+            returned = tuple(name for name in _RETURNED if has_output or name not in ("output", "resultSummary"))
+            is_branch = any(each.packet.terms and each.packet.terms.joins for each in both)
             yield Contrast(
                 [each for each in outcome if each.ours != each.theirs],
-                _compare(one, other, _PASSED, lambda each: each.fields),
-                _compare(one, other, _RETURNED, lambda each: each.result or {}),
+                _compare(one, other, passed, lambda each: each.fields),
+                _compare(one, other, returned, lambda each: each.result or {}),
+                ["payload"] * (not has_payload) + ["output"] * (not has_output and not is_branch),
             )
+
+    def is_all_recorded(self) -> bool:
+        return not any(each.not_recorded for each in self.contrasts(self.pairs))
 
     def _handed_over_badly(self, packet: Packet) -> bool:
         return any(

@@ -24,7 +24,7 @@ STATES: dict[str, tuple[str, Callable[[Handoff], bool]]] = {
 }
 
 FILTERS = ("state", "finding", "in", "agent", "source", "target")
-_KEYS = (*FILTERS, "path", "from", "to", "start", "follow", "room", "tab", "before", "packet", "after", "at")
+_KEYS = (*FILTERS, "path", "from", "to", "start", "follow", "room", "tab", "before", "packet", "after", "calls", "at")
 
 
 @dataclass(frozen=True)

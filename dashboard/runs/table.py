@@ -17,10 +17,11 @@ PAGE = 100
 
 _UNANSWERED = {"awaiting": "state is-waiting", "unacknowledged": "state is-unacknowledged"}
 _VERDICTS = {"PASS": "state is-done", "WARN": "state is-warning"}
+_GUESS = '<span class="tag" title="The trace does not show who handed over">guess</span>'
 # Not a template: a hundred of these are rendered after every change, which took a third of the page's time.
 _ROW = (
     '<tr id="row-{key}" class="{classes}" data-packet="{id}" data-delivery="{delivery}"><td class="muted">{sent}</td>'
-    '<th scope="row"><a id="open-{key}" href="{link}">{route}</a></th><td title="{objective}">{objective}</td>'
+    '<th scope="row"><a id="open-{key}" href="{link}">{route}{guess}</a></th><td title="{objective}">{objective}</td>'
     '{cells}<td class="why {why_classes}" title="{why}">{why_briefly}</td></tr>'
 )
 
@@ -92,6 +93,7 @@ def _row(handoff: Handoff, scene: Scene, link: str, chosen: bool) -> str:
     arrival, work = _arrival(handoff, scene, counting), _work(handoff)
     verdict = Cell(handoff.verdict, _VERDICTS.get(handoff.verdict, "state is-failed")) if handoff.verdict else Cell("–")
     why = "Recovered. " * (handoff.open_tone is not handoff.tone) + (handoff.note or handoff.summary)
+    arrow = "⇢" if handoff.guessed else "→"
     texts = {
         "id": handoff.id,
         "key": anchor(handoff.id),
@@ -100,7 +102,7 @@ def _row(handoff: Handoff, scene: Scene, link: str, chosen: bool) -> str:
         "sent": scene.place(handoff.sent),
         "link": link + quote(handoff.id, safe=""),
         # The isolates keep a right-to-left name from turning the arrow round.
-        "route": f"\u2068{brief(handoff.source, 24)}\u2069 → \u2068{brief(handoff.target, 24)}\u2069",
+        "route": f"\u2068{brief(handoff.source, 24)}\u2069 {arrow} \u2068{brief(handoff.target, 24)}\u2069",
         "objective": handoff.objective or "–",
         "why": why,
         "why_briefly": brief(why, 130),
@@ -111,7 +113,9 @@ def _row(handoff: Handoff, scene: Scene, link: str, chosen: bool) -> str:
         since = iso(scene.origin + scene.lag + int(handoff.sent * SECOND))
         age = f' <time datetime="{since}" data-format="age">{scene.place(scene.now - handoff.sent)}</time>'
     cells = arrival.html(age) + work.html() + verdict.html()
-    return _ROW.format(cells=cells, **{name: escape(text) for name, text in texts.items()})
+    return _ROW.format(
+        cells=cells, guess=_GUESS * handoff.guessed, **{name: escape(text) for name, text in texts.items()}
+    )
 
 
 def _arrival(handoff: Handoff, scene: Scene, counting: bool) -> Cell:
@@ -132,6 +136,8 @@ def _arrival(handoff: Handoff, scene: Scene, counting: bool) -> Cell:
 def _work(handoff: Handoff) -> Cell:
     """Its status, unless there is more to say that neither its delivery nor its verdict says."""
     status = handoff.status.replace("_", " ")
+    if handoff.joins and handoff.tone not in PROBLEMS:
+        return Cell("joined")
     if handoff.tone in (Tone.DONE, Tone.WAITING) or handoff.word in (handoff.delivery, "bad result"):
         return Cell(status)
     return Cell(status if handoff.tone is Tone.WORKING else handoff.word, "state")

@@ -7,6 +7,7 @@ urlpatterns = [
     path("runs/<id:run_id>/", run.run_page, name="run"),
     path("packets/<id:packet_id>/", packet.packet_page, name="packet"),
     path("packets/<id:packet_id>/download/", packet.download_value, name="packet-value"),
+    path("packets/<id:packet_id>/calls/<int:number>/", packet.download_call, name="packet-call"),
     path("events/<int:seq>/download/", packet.download_event, name="event-download"),
     path("events/<int:seq>/record/", packet.original_record, name="event-record"),
     path("rooms/<id:name>/", rooms.edit_room, name="room"),

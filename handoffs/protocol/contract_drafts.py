@@ -25,6 +25,9 @@ class PastPacket:
     sent: Json
     """The details of its `packet.created`."""
     result: Json | None
+    has_payload: bool = True
+    has_output: bool = True
+    """False where a trace did not record it. Nothing is then learnt from it, and nothing is checked."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Draft:
 
     def __init__(self) -> None:
         self.examples = 0
+        self.not_recorded = 0
+        """How many of them lack their payload."""
         self._schemas: dict[str, Any] = {}
         self._always = list(_REQUIRABLE)
         self._tools: set[str] = set()
@@ -48,8 +53,10 @@ class Draft:
         self.examples += 1
         self._always = [field for field in self._always if not is_empty(past.sent.get(field))]
         self._tools.update(past.packet.tools_used, past.sent.get("tools", ()), past.sent.get("delegableTools", ()))
-        self._add("payloadSchema", past.sent.get("payload"))
-        if past.result and past.packet.state.status == "completed":
+        self.not_recorded += not past.has_payload
+        if past.has_payload:
+            self._add("payloadSchema", past.sent.get("payload"))
+        if past.has_output and past.result and past.packet.state.status == "completed":
             self._add("outputSchema", past.result.get("output"))
             self._evidence.add(not is_empty(past.result.get("evidence")))
 
@@ -80,9 +87,10 @@ def _widened(schema: Any) -> Any:
 
 
 def try_contract(contract: Contract, past: PastPacket) -> TrialResult | None:
-    violations = [each.message for each in breaches(contract, past.sent)]
+    found = breaches(contract, past.sent)
+    violations = [each.message for each in found if past.has_payload or not (each.path or "").startswith("payload")]
     action, later = action_for([contract], bool(violations)), list(_after_the_gate(contract, past))
-    if action == "allow":
+    if action == "allow" or (past.packet.terms and past.packet.terms.inferred):
         return TrialResult(past.packet, "flagged", violations + later) if violations or later else None
     return TrialResult(
         past.packet, "rejected" if action == "deny" else "held", violations + later or ["Approval is required."]
@@ -91,7 +99,8 @@ def try_contract(contract: Contract, past: PastPacket) -> TrialResult | None:
 
 def _after_the_gate(contract: Contract, past: PastPacket) -> Iterator[str]:
     packet, body, state = past.packet, contract.body, past.packet.state
-    if state.status == "completed" and (verdict := verify({}, [contract], past.result or {})).verdict != "PASS":
+    has_result = state.status == "completed" and past.has_output
+    if has_result and (verdict := verify({}, [contract], past.result or {})).verdict != "PASS":
         yield f"{verdict.notes}."
     if "tools" in body:
         yield from (f"{each}." for each in tools_outside(packet.tools_used, body["tools"], "the contract's tools"))

@@ -45,6 +45,8 @@ class Call:
     record: str | None
     start_seq: int | None
     end_seq: int | None
+    event_ids: tuple[str, ...]
+    """Tells it from any other, for a cache."""
 
     @property
     def began(self) -> int:
@@ -145,7 +147,7 @@ def _half(event: Event) -> Call:
     about = (kind, call_name(event.type, details), text(details, "callId"))
     stated = _TOOL_STATUSES.get(text(details, "toolStatus").lower(), "unknown")
     if event.type in STARTS:
-        return Call(*about, stated, event.at, None, None, None, _record_key(event), event.seq, None)
+        return Call(*about, stated, event.at, None, None, None, _record_key(event), event.seq, None, (event.id,))
     error = details.get("error") or (details.get("toolOutputSummary") if stated == "error" else None)
     status = "error" if error else stated if "toolStatus" in details else "ok"
     started = None
@@ -153,12 +155,13 @@ def _half(event: Event) -> Call:
         started = min(timestamps.parse(field(details, "startedAt")), event.at)
     usage = call_usage(details, event.stamps) if kind == "model" else None
     said = brief(error, _LONGEST_ERROR) if error else None
-    return Call(*about, status, started, event.at, said, usage, _record_key(event), None, event.seq)
+    return Call(*about, status, started, event.at, said, usage, _record_key(event), None, event.seq, (event.id,))
 
 
 def _joined(start: Call, end: Call) -> Call:
     name, record = end.name or start.name, end.record or start.record
-    return replace(end, name=name, started=start.started, record=record, start_seq=start.start_seq)
+    ids = start.event_ids + end.event_ids
+    return replace(end, name=name, started=start.started, record=record, start_seq=start.start_seq, event_ids=ids)
 
 
 def _record_key(event: Event) -> str | None:

@@ -7,6 +7,7 @@ from itertools import islice
 from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import Json, checksum
 from handoffs.protocol.packets import Finding, Packet
+from handoffs.protocol.terms import is_recorded
 from handoffs.queries.snapshots import Snapshot
 from handoffs.store import log
 
@@ -22,6 +23,17 @@ class PacketDetail:
     size: int
     sent: Json
     """The details of `packet.created`, as they were sent."""
+
+    @property
+    def has_payload(self) -> bool:
+        """False if the spans hold none of it, or only a part."""
+        return self.packet.terms is None or self.packet.terms.payload_recorded
+
+    @property
+    def has_output(self) -> bool:
+        """False if the spans hold none of it or only a part, or if the work is on another packet of a fan-in."""
+        terms = self.packet.terms
+        return terms is None or terms.basis is None or (not terms.joins and is_recorded(self.result or {}, "output"))
 
 
 def details_of(project_id: int, packets: Iterable[Packet]) -> Iterator[PacketDetail]:

@@ -26,6 +26,10 @@ _LARGEST_EXAMPLE = 256 * 1024
 class Trial:
     tried: int
     catches: list[TrialResult]
+    inferred: int
+    """How many of those tried were inferred, which a contract can only flag."""
+    not_recorded: int
+    """How many lack their payload, which was therefore not checked."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -56,17 +60,19 @@ def draft(project_id: int, source: str, target: str, without: str | None = None)
     packets = (row.packet for row in _bound_by(project_id, route) if not row.faulty and row.packet_id != without)
     for detail in details_of(project_id, packets):
         if detail.size <= _LARGEST_EXAMPLE:
-            learnt.learn(PastPacket(detail.packet, detail.fields, detail.result))
+            learnt.learn(PastPacket(detail.packet, detail.fields, detail.result, detail.has_payload, detail.has_output))
     return learnt
 
 
 def try_on_history(project_id: int, contract: Contract) -> Trial:
     packets = [row.packet for row in _bound_by(project_id, contract)]
     outcomes = (
-        try_contract(contract, PastPacket(each.packet, each.sent, each.result))
+        try_contract(contract, PastPacket(each.packet, each.sent, each.result, each.has_payload, each.has_output))
         for each in details_of(project_id, packets)
     )
-    return Trial(len(packets), [catch for catch in outcomes if catch])
+    terms = [packet.terms for packet in packets if packet.terms]
+    inferred, not_recorded = sum(each.inferred for each in terms), sum(not each.payload_recorded for each in terms)
+    return Trial(len(packets), [catch for catch in outcomes if catch], inferred, not_recorded)
 
 
 def _latest(project_id: int) -> QuerySet[PacketRow]:

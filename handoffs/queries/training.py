@@ -77,12 +77,12 @@ def _runs_with_judgements(project_id: int) -> list[str]:
 
 def _sft(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator[Json]:
     sound = (packet for packet in _judged(run, target) if _is_exemplary(run, packet))
-    for each in briefs.read(sound):
+    for each in filter(_is_whole, briefs.read(sound)):
         yield {"messages": _prompt(each) + _completion(each), **_provenance(each.packet)}
 
 
 def _labelled(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator[Json]:
-    for each in briefs.read(_judged(run, target)):
+    for each in filter(_is_whole, briefs.read(_judged(run, target))):
         row = {"prompt": _prompt(each), "completion": _completion(each), "label": _passed(each.packet)}
         yield {**row, "broken": each.packet.id in run.lineage.broken, **_provenance(each.packet)}
 
@@ -105,7 +105,7 @@ def _retries(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator[Js
     pairs = [(each, repaired_by[each.id]) for each in failures if target in (None, repaired_by[each.id].target)]
     read = briefs.read(packet for pair in pairs for packet in pair)
     for bad, good in zip(read, read, strict=True):
-        if (chosen := _completion(good)) != (rejected := _completion(bad)):
+        if _is_whole(good) and _is_whole(bad) and (chosen := _completion(good)) != (rejected := _completion(bad)):
             origin = {"pair": "retry", "rejectedPacketId": bad.packet.id, "escalationId": ""}
             yield {
                 "prompt": _prompt(good),
@@ -128,11 +128,11 @@ def _edits(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator[Json
         if view["proposal"] is None or same(view["proposal"], view["decision"]["proposal"]):
             continue
         fields = next(briefs.read([packet])).fields if packet else {}
-        if escalation.at_gate:
-            # There the proposal is the payload, so a prompt that held it would give the answer away.
-            asked = _brief({key: value for key, value in fields.items() if key != "payload"})
-        else:
-            asked = "\n\n".join(filter(None, (_brief(fields), _text(view["question"] or ""))))
+        # At the gate the proposal is the payload, so a prompt that held it would give the answer away.
+        if escalation.at_gate or (packet and packet.terms and not packet.terms.payload_recorded):
+            fields = fields | {"payload": None}
+        question = "" if escalation.at_gate else _text(view["question"] or "")
+        asked = "\n\n".join(filter(None, (_brief(fields), question)))
         yield {
             "prompt": _turn("user", asked or escalation.question),
             "chosen": _turn("assistant", view["decision"]["proposal"]),
@@ -160,9 +160,18 @@ _ROWS: dict[Format, Callable[[_Briefs, StoredRun, str | None], Iterator[Json]]] 
 def _judged(run: StoredRun, target: str | None) -> Iterator[Packet]:
     """Untainted packets with a verdict, of which both what was asked and what came back are known."""
     for packet in run.lineage.packets.values():
-        judged = packet.terms and packet.state.result_seq and packet.state.verdict
+        judged = packet.terms and not packet.terms.joins and packet.state.result_seq and packet.state.verdict
         if judged and packet.id not in run.lineage.tainted_by and target in (None, packet.target):
             yield packet
+
+
+def _is_whole(detail: PacketDetail) -> bool:
+    """Whether a trace recorded both what was asked and what came back, be that an error."""
+    return detail.has_payload and (detail.has_output or _has_only_an_error(detail.result or {}))
+
+
+def _has_only_an_error(result: Json) -> bool:
+    return "errorMessage" in result and result.keys().isdisjoint(("output", "resultSummary"))
 
 
 def _passed(packet: Packet) -> bool:

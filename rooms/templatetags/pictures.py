@@ -8,6 +8,7 @@ from django.utils.html import format_html
 from handoffs.protocol import timestamps
 from handoffs.protocol.packets import Finding
 from rooms import runbooks
+from rooms.durations import stopwatch
 from rooms.scene import Scene, Tone
 
 register = template.Library()
@@ -28,6 +29,18 @@ def place_in(seconds: float, scene: Scene) -> str:
 @register.filter
 def length_in(seconds: float, scene: Scene) -> str:
     return scene.length(seconds)
+
+
+@register.filter
+def age_in(since: float | None, scene: Scene) -> str:
+    """How long ago something began. It goes on counting while the scene is live."""
+    if since is None or scene.steps:
+        return ""
+    age = stopwatch(scene.now - since)
+    if not scene.live:
+        return format_html('<time class="age">{}</time>', age)
+    began = timestamps.iso(scene.origin + scene.lag + int(since * timestamps.SECOND))
+    return format_html('<time class="age" datetime="{}" data-format="age">{}</time>', began, age)
 
 
 @register.filter

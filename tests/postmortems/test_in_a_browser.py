@@ -69,7 +69,7 @@ def test_from_the_demos_first_break_to_a_downloaded_report(start_server, browser
     page.on("request", lambda request: requests.append(request.url))
     page.goto((tmp_path / "post-mortem-refund-request-88213.html").as_uri())
 
-    for text in ("policy-scout was given a sound handoff", "The scout guessed.", "Reject answers without a source"):
+    for text in ("policy-scout was given a", "The scout guessed.", "Reject answers without a source"):
         expect(page.locator("main")).to_contain_text(text)
     expect(page.get_by_role("group", name="Floor plan")).to_be_visible()
     expect(page.locator("#first-break")).to_have_css("border-radius", "10px")

@@ -50,7 +50,7 @@ def elements(reply):
 def test_the_page_says_where_the_run_broke_and_what_waits(agents, story, show):
     page = show(agents)
 
-    assert "policy-scout was given a sound handoff and returned bad work: output.days is text" in words(page)
+    assert "policy-scout was given a handoff that nothing checked, and returned bad work: output.days" in words(page)
     assert "2 other handoffs built on it" in words(page)
     assert "1 rejected 1 failed 1 unacknowledged 1 needs approval" in words(page)
     assert list(rows(page)) == list(story.values())

@@ -52,6 +52,8 @@ def _comparison(ours: Snapshot, theirs: Snapshot, row: str | None, page_number: 
         )
     ]
     context: dict[str, Any] = {"other": theirs.run, "parting": parting, "chosen": chosen, "page": page, "rows": rows}
+    if parting is None:
+        context["all_recorded"] = comparison.is_all_recorded()
     if chosen:
         (contrast,) = comparison.contrasts([chosen])
         context["contrast"] = contrast
@@ -60,6 +62,8 @@ def _comparison(ours: Snapshot, theirs: Snapshot, row: str | None, page_number: 
             "What it was given": contrast.passed,
             "What it returned": contrast.returned,
         }
+        titles = {"payload": "What it was given", "output": "What it returned"}
+        context["not_compared"] = [titles[field] for field in contrast.not_recorded]
         context["faults"] = [
             [each for each in run.lineage.findings[packet.id][:5] if each.severity == "error"] if packet else []
             for run, packet in ((ours, chosen.ours), (theirs, chosen.theirs))

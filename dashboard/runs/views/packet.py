@@ -15,12 +15,15 @@ from dashboard.accounts.access import Viewer, project_page, render_page
 from dashboard.display.json_preview import Preview, preview
 from dashboard.links import link
 from dashboard.live.feeds import live_page, live_url
+from dashboard.runs.calls import calls_page
 from dashboard.runs.selection import Selection
 from handoffs import clock, wakeups
 from handoffs.models import EventRow
 from handoffs.protocol.json_values import Json, brief, clean
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.terms import is_empty
+from handoffs.queries.calls import call_view, calls_of, with_content
+from handoffs.queries.missing_keys import missing_key
 from handoffs.queries.packet_details import details_of
 from handoffs.queries.snapshots import Snapshot, snapshot, snapshot_of_packet
 from handoffs.store import log
@@ -79,6 +82,8 @@ _SHOWN_ELSEWHERE = frozenset(
         *("references", "ackTimeoutMs", "timeoutMs", "finalStatus", "terminalReason"),
     }
 )
+_OF_TRACES = ("basis", "possibleSources", "joins", "notRecorded")
+"""Said in words on a traced packet."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +127,17 @@ def download_value(request: HttpRequest, viewer: Viewer, packet_id: str) -> Http
 
 @project_page()
 @require_safe
+def download_call(request: HttpRequest, viewer: Viewer, packet_id: str, number: int) -> HttpResponse:
+    found = _snapshot(viewer, packet_id, request.GET)
+    for content in with_content(
+        found.project_id, calls_of(found, found.packets[packet_id])[max(number, 1) - 1 : number]
+    ):
+        return _attachment(call_view(content), f"{packet_id}-call-{number}")
+    raise Http404
+
+
+@project_page()
+@require_safe
 def download_event(request: HttpRequest, viewer: Viewer, seq: int) -> HttpResponse:
     for event in log.read(EventRow.objects.filter(project=viewer.project, seq=seq)):
         return _attachment(event.view(), f"event-{seq}")
@@ -138,16 +154,23 @@ def original_record(request: HttpRequest, viewer: Viewer, seq: int) -> HttpRespo
     raise Http404
 
 
-def packet_context(found: Snapshot, scene: Scene, packet_id: str, after: int = 0) -> dict[str, Any]:
+def packet_context(
+    found: Snapshot, scene: Scene, packet_id: str, after: int = 0, first_call: int = 0
+) -> dict[str, Any]:
     """For runs/packet_body.html. Raw events are listed from the first after that seq."""
     packet, findings = found.packets[packet_id], found.lineage.findings[packet_id]
     (detail,) = details_of(found.project_id, [packet])
     sent = {each.path for each in findings if each.path and each.side == "handoff"}
     returned = {each.path for each in findings if each.path and each.side == "task"}
+    if lacking := missing_key(found.project_id, packet):
+        sent.add(f"payload.{lacking}")
+    ours = _OF_TRACES if packet.terms and packet.terms.basis else ()
     parts = {name: _fields(detail.fields, labels, "packet", sent) for name, labels in _PARTS.items()}
-    parts["other"] = _fields(detail.fields, _unlisted(detail.fields, *_PARTS.values()), "packet", sent)
+    parts["other"] = _fields(detail.fields, _unlisted(detail.fields, ours, *_PARTS.values()), "packet", sent)
     result = detail.result or {}
-    parts["result"] = _fields(result, _RESULT | _unlisted(result, _RESULT), "result", returned)
+    if ours and result.get("resultSummary") == result.get("output"):
+        result = {key: value for key, value in result.items() if key != "resultSummary"}
+    parts["result"] = _fields(result, _RESULT | _unlisted(result, ours, _RESULT), "result", returned)
 
     rows = EventRow.objects.filter(project_id=found.project_id, packet_id=packet_id, seq__gt=after)
     seqs = list(islice(filter(found.includes, rows.order_by("seq").values_list("seq", flat=True)), EVENTS_PAGE + 1))
@@ -161,6 +184,12 @@ def packet_context(found: Snapshot, scene: Scene, packet_id: str, after: int = 0
         "objective": brief(detail.fields.get("objective", ""), 2_000),
         "findings": findings[:30],
         "parts": parts,
+        "folded": _folded(packet, parts, detail.fields),
+        "has_payload": detail.has_payload,
+        "has_output": detail.has_output,
+        "missing_key": lacking,
+        "joined": handoffs.get(handoff.joins or ""),
+        "calls": calls_page(found, packet, first_call),
         "references": _references(packet, detail.fields),
         "references_left_out": max(len(detail.fields.get("references", ())) - _MOST_LISTED, 0),
         "waited": None if handoff.acknowledged is None else handoff.acknowledged - handoff.sent,
@@ -191,14 +220,30 @@ def _snapshot(viewer: Viewer, packet_id: str, query: QueryDict) -> Snapshot:
 
 def _page_context(viewer: Viewer, packet_id: str, query: QueryDict) -> dict[str, Any]:
     found = _snapshot(viewer, packet_id, query)
-    after = Selection.read(query).number("after") or 0
-    return packet_context(found, build_scene(found, clock.now()), packet_id, after) | {
+    after, first_call = (Selection.read(query).number(key) or 0 for key in ("after", "calls"))
+    return packet_context(found, build_scene(found, clock.now()), packet_id, after, first_call) | {
         "viewer": viewer,
         "project": viewer.project,
         "snapshot": found,
         "run": found.run,
         "run_link": link("run", viewer.project.name, found.run.id, packet=packet_id, at=found.at),
     }
+
+
+def _folded(packet: Packet, parts: dict[str, list[Field]], fields: Json) -> dict[str, str]:
+    """The parts that have nothing to say, each with the few words that stand in for it."""
+    terms, state = packet.terms, packet.state
+    inferred, joins = bool(terms and terms.inferred), bool(terms and terms.joins)
+    has_result = parts["result"] or packet.compensated or (state.verdict and state.verdict.notes)
+    folded = {
+        "acknowledged": inferred and state.owner and not state.due and f"Taken by {brief(state.owner, 60)}.",
+        "result": joins and not has_result and "No result of its own.",
+        "shared": not fields.get("references") and "No references shared.",
+        "rederived": not parts["rederived"] and "Nothing to re-derive.",
+        "done": not (parts["done"] or parts["job"] or (terms and terms.says_done)) and "No word on what done means.",
+        "authority": not (parts["authority"] or (terms and terms.timeout_ms)) and "No limits of its own on authority.",
+    }
+    return {part: words for part, words in folded.items() if isinstance(words, str) and words}
 
 
 def _unlisted(values: Json, *listed: Iterable[str]) -> dict[str, str]:
@@ -244,6 +289,7 @@ def _relatives(found: Snapshot, packet: Packet) -> dict[str, list[str]]:
         "Duplicate of": [packet.duplicate_of] if packet.duplicate_of else [],
         "Parent": [packet.parent_id] if packet.parent_id else [],
         "Built on": terms.consumes if terms else [],
+        "Other branches": [key for key, each in found.packets.items() if each.terms and each.terms.joins == packet.id],
         "Examines": terms.reviews if terms else [],
         "Children": sorted(links.children.get(packet.id, []), key=lambda child: child not in found.lineage.broken),
         "Used by": [key for key, used in links.consumes.items() if packet.id in used],

@@ -13,10 +13,12 @@ from dashboard.accounts.access import Viewer, project_page, render_page
 from dashboard.inbox.cards import card
 from dashboard.live.feeds import live_page, live_url
 from dashboard.runs.selection import FILTERS, STATES, Selection
+from dashboard.runs.status import statuses
 from dashboard.runs.table import table
 from dashboard.runs.views.packet import packet_context
 from handoffs import clock, wakeups
 from handoffs.protocol.json_values import clean
+from handoffs.queries.missing_keys import missing_key
 from handoffs.queries.snapshots import Snapshot, snapshot
 from rooms.conversations import PAGE as CONVERSATION_PAGE
 from rooms.conversations import conversation
@@ -86,6 +88,7 @@ def _context(viewer: Viewer, run_id: str, query: QueryDict) -> dict[str, Any]:
     if "path" in values:
         listed = [each for each in listed if each.on_path]
     waiting = [each for each in found.escalations.values() if each.state == "open"]
+    first = found.lineage.first_break
 
     context = {
         "viewer": viewer,
@@ -99,7 +102,9 @@ def _context(viewer: Viewer, run_id: str, query: QueryDict) -> dict[str, Any]:
         "chosen_route": (values.get("source"), values.get("target")),
         "route_labels": [scene.label(values[end]) for end in ("source", "target") if end in values],
         "chips": list(_chips(scene, selection)),
-        "first_break": describe_break(found.lineage),
+        "status": statuses(found.project_id, [found.run], clock.now())[run_id] if found.at is None else None,
+        "first_break": describe_break(found),
+        "break_missing_key": missing_key(found.project_id, first.packet) if first else None,
         "plan": floor_plan(scene, room),
         "timeline": picture,
         "table": table(scene, listed, selection),

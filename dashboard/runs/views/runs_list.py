@@ -14,6 +14,7 @@ from django.views.decorators.http import require_safe
 
 from dashboard.accounts.access import Viewer, project_page, render_page
 from dashboard.live.feeds import live_page, live_url
+from dashboard.runs.status import statuses
 from handoffs import clock
 from handoffs.actions.escalations import raised
 from handoffs.models import PacketRow, PresenceRow, Project, RefusalRow, RunRow
@@ -26,7 +27,7 @@ PAGE = 50
 SEARCHED = 20_000
 """How many of the latest handoffs a search reads unless asked for all, as it runs on every key and every change."""
 
-_RECENT, _QUIET = 24 * 3600 * SECOND, 5 * 60 * SECOND
+_RECENT = 24 * 3600 * SECOND
 _MOST_WORDS, _RUNS_EXAMINED, _SHOWN = 8, 6, 3
 
 _TROUBLED = Q(rejected__gt=0) | Q(unacknowledged__gt=0) | Q(faulty__gt=0)
@@ -73,15 +74,16 @@ def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
     if chosen.get("show") == "problems":
         listed = [(row, run, failures) for row, run, failures in listed if _is_troubled(row, failures)]
 
+    status = statuses(project.pk, (run for _, run, _ in listed), now)
+
     def link(**changes: object) -> str:
         return "?" + urlencode({key: value for key, value in (chosen | changes).items() if value})
 
     return {
         "viewer": viewer,
         "project": project,
-        "runs": listed,
+        "runs": [(row, run, failures, status[run.id]) for row, run, failures in listed],
         "has_runs": bool(rows) or runs.exists(),
-        "quiet_before": now - _QUIET,
         "chosen": chosen,
         "views": [(label, link(show=key), key == chosen.get("show", "")) for key, (label, _) in _VIEWS.items()],
         "older": link(before=rows[-2].opened) if len(rows) > PAGE else None,
@@ -161,7 +163,7 @@ def _attention(project: Project, runs: QuerySet[RunRow], now: int) -> dict[str, 
             lineage = found.lineage
             unanswered = (found.packets[key] for key in lineage.broken - lineage.handled)
             silent += [(found.run, each) for each in unanswered if each.state.delivery == "unacknowledged"]
-            if (first := describe_break(lineage)) and first.finding.code != "unacknowledged":
+            if (first := describe_break(found)) and first.finding.code != "unacknowledged":
                 broken.append((found.run, first))
     silent.sort(key=lambda pair: pair[1].order, reverse=True)
     return {"asked": asked, "asked_count": waiting.count(), "silent": silent[:_SHOWN], "broken": broken[:_SHOWN]}

@@ -8,6 +8,7 @@ from itertools import pairwise
 from math import ceil
 
 from handoffs.protocol.json_values import Json
+from handoffs.protocol.usage import Usage, total
 from handoffs.queries.figures.samples import Route, Sample
 
 _FLAKY_FROM = 0.1
@@ -15,7 +16,7 @@ _FLAKY_FROM = 0.1
 RATIOS = {
     "rejectionRate": ("rejected", "sent"),
     "silenceRate": ("unacknowledged", "sent"),
-    "failureRate": ("bad_work", "acknowledged"),
+    "failureRate": ("bad_work", "worked_on"),
     "retryRate": ("retries", "sent"),
     "completeness": ("complete", "stated"),
     "evidenceKept": ("evidence_kept", "evidence_returned"),
@@ -61,6 +62,10 @@ class Aggregate:
 
     def completion_ms(self, percentile: int) -> float | None:
         return _nearest_rank(self._completions, percentile)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return total(each.usage for each in self.samples) or Usage()
 
     @cached_property
     def flakiness(self) -> float | None:
@@ -113,6 +118,7 @@ class Aggregate:
             "completionP95Ms": self.completion_ms(95),
             **{name: self.ratio(name) for name in RATIOS if name not in _OF_RUNS},
             "escalations": {name: self.sums[f"escalation_{name}"] for name in ESCALATION_OUTCOMES},
+            "usage": None if self.usage == Usage() else self.usage.view(),
         }
 
     def _rank(self) -> tuple[float, ...]:

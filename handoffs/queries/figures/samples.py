@@ -13,6 +13,7 @@ from handoffs.protocol.json_values import brief
 from handoffs.protocol.lineage import Lineage
 from handoffs.protocol.packets import FINAL, Packet
 from handoffs.protocol.timestamps import MILLISECOND
+from handoffs.protocol.usage import Usage, total
 from handoffs.queries.run_batches import StoredRun
 
 Route = tuple[str, str]
@@ -35,6 +36,8 @@ class Sample:
     fault: str | None = None
     """The code of the finding that makes it its run's first break."""
     note: str = ""
+    usage: Usage | None = None
+    """A packet's own. A run's tokens and cost are among its marks."""
 
     def amount(self, mark: str) -> float:
         return next((amount for name, amount in self.marks if name == mark), 0)
@@ -66,14 +69,17 @@ def _of_packet(lineage: Lineage, packet: Packet, escalated: bool) -> Sample:
     stated = not (terms and terms.inferred)
     whole = _GAPS.isdisjoint(each.code for each in findings)
     taken = state.delivery == "acknowledged"
+    # The work that follows a fan-in is on one of its packets.
+    has_work = not (terms and terms.joins)
     counts: dict[str, float] = {
         "sent": 1,
         "acknowledged": taken,
         "rejected": state.delivery == "rejected",
         "unacknowledged": state.delivery == "unacknowledged",
-        "completed": state.status == "completed",
-        "failed": state.status == "failed",
-        "bad_work": taken and any(each.severity == "error" and each.side == "task" for each in findings),
+        "worked_on": taken and has_work,
+        "completed": has_work and state.status == "completed",
+        "failed": has_work and state.status == "failed",
+        "bad_work": taken and has_work and any(each.severity == "error" and each.side == "task" for each in findings),
         "retries": bool(terms and terms.retry_of),
         "broken": broken,
         "sound": state.status == "completed" and not broken,
@@ -88,7 +94,7 @@ def _of_packet(lineage: Lineage, packet: Packet, escalated: bool) -> Sample:
     # The wait of a held packet is a person's time, not the receiver's.
     acknowledged = state.acknowledged_at if terms and not packet.was_held else None
     began = state.acknowledged_at if packet.was_held else packet.created_at
-    ended = state.ended_at if terms and state.status == "completed" else None
+    ended = state.ended_at if terms and has_work and state.status == "completed" else None
     return Sample(
         at=min(packet.created_at, terms.received) if terms else packet.created_at,
         run_id=packet.run_id,
@@ -100,6 +106,7 @@ def _of_packet(lineage: Lineage, packet: Packet, escalated: bool) -> Sample:
         completion_ms=None if ended is None or began is None else (ended - began) / MILLISECOND,
         fault=fault.code if fault else None,
         note=brief((fault or findings[0]).message, 200) if findings else "",
+        usage=packet.usage,
     )
 
 
@@ -137,14 +144,12 @@ def _of_run(stored: StoredRun) -> Sample:
     first_break = stored.lineage.first_break
     successful = over and first_break is None and any(each.state.status == "completed" for each in packets)
     counts: dict[str, float] = {"runs": over, "successful": successful}
-    for unit in ("tokens", "cost"):
-        spent = [
-            each.state.ending.usage[unit] for each in packets if each.state.ending and unit in each.state.ending.usage
-        ]
-        if spent and over:
-            counts[f"all_{unit}"] = sum(spent)
-        if spent and successful:
-            counts |= {unit: sum(spent), f"runs_with_{unit}": 1}
+    usage = total(each.usage for each in packets) or Usage()
+    for unit, spent in (("tokens", usage.tokens), ("cost", usage.cost)):
+        if spent is not None and over:
+            counts[f"all_{unit}"] = spent
+        if spent is not None and successful:
+            counts |= {unit: spent, f"runs_with_{unit}": 1}
     at = min(run.updated if run.last_at is None else run.last_at, run.updated)
     note = brief(first_break.finding.message, 200) if first_break else ""
     return Sample(at, run.id, _marks(counts), brief(run.title, 120), note=note)

@@ -1,0 +1,56 @@
+"""A run's one state and one age, for the runs list and the run page alike."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.db.models import Count, Q
+
+from handoffs.models import PacketRow
+from handoffs.protocol.runs import Run
+from handoffs.protocol.timestamps import SECOND
+from rooms.durations import roughly
+from rooms.scene import Tone
+from rooms.scene_builder import QUIET
+
+_QUIET_AT_WORK = 5 * 60 * SECOND
+_STALLED = Q(state__contains='"code":"stalled"')
+_UNDER_WAY = Q(delivery__in=("awaiting", "acknowledged")) & ~_STALLED
+_TRACED = Q(state__contains='"inferred":true,"basis":"')
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    word: str
+    tone: Tone
+    since: int | None = None
+    """The moment from which its age counts up."""
+    took: str = ""
+
+
+def statuses(project_id: int, runs: Iterable[Run], now: int) -> dict[str, Status]:
+    """By run id, in one query."""
+    by_id = {run.id: run for run in runs}
+    unended = [run.id for run in by_id.values() if not (run.finished or run.waiting)]
+    packets = PacketRow.objects.filter(project_id=project_id, run_id__in=unended, unfinished=True)
+    counts = packets.values_list("run_id").annotate(
+        under_way=Count("pk", _UNDER_WAY), traced=Count("pk", _UNDER_WAY & _TRACED), stalled=Count("pk", _STALLED)
+    )
+    work = {run_id: rest for run_id, *rest in counts}
+    return {run.id: _status(run, now, *work.get(run.id, (0, 0, 0))) for run in by_id.values()}
+
+
+def _status(run: Run, now: int, under_way: int, traced: int, stalled: int) -> Status:
+    began, last = run.started_at or run.updated, run.last_at or run.updated
+    if run.waiting:
+        return Status("waiting", Tone.WAITING)
+    if run.finish and run.finished:
+        took = "" if "untimed" in run.tags else roughly((run.finish.at - began) / SECOND)
+        return Status("finished", Tone.DONE, took=took)
+    if stalled and not under_way:
+        return Status("stalled", Tone.FAILED)
+    # Traced work stalls when its process falls silent, so until it does, it is running.
+    if traced or now - run.updated < (_QUIET_AT_WORK if under_way else QUIET):
+        # The sender's clock is trusted unless it is ahead of Transom's, or far behind.
+        lag = run.updated - last
+        return Status("running", Tone.WORKING, began if 0 <= lag < _QUIET_AT_WORK else began + lag)
+    return Status("quiet", Tone.WAITING, min(run.updated, last))

@@ -1,0 +1,67 @@
+import re
+
+import pytest
+
+from tests.runs.test_run_page import words
+from tests.support.traced import TracedAgents
+
+
+@pytest.fixture
+def viewer(signed_in, clock):
+    return signed_in("viewer")
+
+
+def status(viewer, agents):
+    """Its state and the moment that its age counts from, which the list and the page must agree on."""
+    pages = [viewer.get(path).text for path in ("/p/support/", f"/p/support/runs/{agents.run}/")]
+    listed, shown = (
+        re.search(r'data-status="(\w+)"[^<]*</span>\s*(for <time [^>]*>|in \S+ \w+)?', each) for each in pages
+    )
+    assert listed.groups() == shown.groups()
+    return shown[1]
+
+
+def test_a_run_has_one_state_in_the_list_and_on_its_page(agents, viewer, clock):
+    packet = agents.hand_off(timeoutMs=600_000)
+    agents.acknowledge(packet)
+    seen = [status(viewer, agents)]
+    for seconds in (200, 200, 300):
+        clock.advance(seconds)
+        seen.append(status(viewer, agents))
+    agents.escalate()
+    seen.append(status(viewer, agents))
+
+    assert seen == ["running", "running", "quiet", "stalled", "waiting"]
+
+
+def test_traced_work_is_running_until_it_stalls_or_ends(api, project, viewer, clock):
+    traced = TracedAgents(api(), project)
+    packet = traced.hand_off()
+    traced.acknowledge(packet)
+    clock.moment += 3_600_000_000
+    assert status(viewer, traced) == "running"
+
+    traced.end(packet)
+    traced.send("run.finished")
+
+    assert status(viewer, traced) == "finished"
+
+
+def test_the_floor_plan_says_which_call_an_agent_is_in_and_for_how_long(agents, viewer, clock):
+    def seat():
+        return re.search(r'data-agent="coder".*?</g>', viewer.get(f"/p/support/runs/{agents.run}/").text, re.DOTALL)[0]
+
+    clock.advance(1)
+    packet = agents.hand_off(objective="Fix the build")
+    agents.acknowledge(packet)
+    agents.send("model.started", packet, callId="a", model="gpt-4o-mini")
+    clock.advance(72)
+    assert re.findall(">([^<]+)<", seat().replace("\n", "").replace("  ", "")) == [
+        "1:10",
+        "coder",
+        "Calling gpt-4o-mini",
+    ]
+
+    agents.send("model.called", packet, callId="a", model="gpt-4o-mini")
+
+    assert "coder: Fix the build 1:11" in words(viewer.get(f"/p/support/runs/{agents.run}/"))
