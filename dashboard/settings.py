@@ -56,6 +56,7 @@ TRANSOM_LIMITS = Limits(
     **{name: _number(f"TRANSOM_MAX_{name.upper()}", default, 1) for name, default in asdict(Limits()).items()}
 )
 TRANSOM_RATE_LIMIT = _number("TRANSOM_RATE_LIMIT", 0)
+TRANSOM_PROOF_SECONDS = _number("TRANSOM_PROOF_SECONDS", 3600, 1)
 TRANSOM_REDACT_KEYS = _names("TRANSOM_REDACT_KEYS")
 TRANSOM_METRICS_TOKEN: str = env.str("TRANSOM_METRICS_TOKEN", "").strip()
 TRANSOM_NOTIFY_PRIVATE_ADDRESSES = env.bool("TRANSOM_NOTIFY_PRIVATE_ADDRESSES", False)
@@ -122,6 +123,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 INSTALLED_APPS = [
     "dashboard",
     "dashboard.accounts",
+    "dashboard.approvals",
     "dashboard.operations",
     "dashboard.postmortems",
     "rooms",

@@ -9,7 +9,7 @@ from handoffs.actions.contracts import contract_stored
 from handoffs.models import Project
 from handoffs.problems.answers import answered
 from handoffs.protocol.contracts import Contract
-from handoffs.protocol.events import Event, Sender
+from handoffs.protocol.events import APPROVAL_ADDED, Event, Sender
 from handoffs.protocol.json_values import brief
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import committing
@@ -34,7 +34,7 @@ def _append(project_id: int, who: str, action: str, subject: str, detail: str) -
     )
 
 
-def _signature(name: str, sender_id: str) -> str:
+def signature(name: str, sender_id: str) -> str:
     """A token can be given a person's name, and must not pass for them."""
     return f"{name} (token)" if sender_id.startswith("token:") else name
 
@@ -48,19 +48,19 @@ def _lines(facts: dict[str, Any]) -> str:
 @receiver(contract_stored)
 def _note_contract(project_id: int, contract: Contract, author: Sender, **signal: Any) -> None:
     body = brief(contract.body, _LONGEST_DETAIL)
-    _append(project_id, _signature(author.name, author.id), "stored contract", contract.ref, body)
+    _append(project_id, signature(author.name, author.id), "stored contract", contract.ref, body)
 
 
 @receiver(answered)
 def _note_answer(project_id: int, person: Sender, action: str, subject: str, detail: str, **signal: Any) -> None:
-    _append(project_id, _signature(person.name, person.id), action, subject, detail)
+    _append(project_id, signature(person.name, person.id), action, subject, detail)
 
 
 @receiver(committing)
 def _note_judgements(project_state: StoredProjectState, **signal: Any) -> None:
     for changes in project_state.saved:
         for event in changes.events:
-            if event.type == "escalation.decided":
+            if event.type in ("escalation.decided", APPROVAL_ADDED):
                 _note_event(project_state, event, *_decision(project_state, event))
             elif event.type == "verification.verdict" and event.origin == "person":
                 facts = {"Verdict": event.details.get("verdict"), "Note": event.details.get("notes") or None}
@@ -71,22 +71,30 @@ def _decision(project_state: StoredProjectState, event: Event) -> tuple[str, str
     """What was asked is copied, because retention may delete the run."""
     details = event.details
     escalation = project_state.escalation(details["escalationId"])
-    asked = project_state.event(escalation.raised_seq).details if escalation and escalation.raised_seq else {}
+    assert escalation is not None and escalation.raised_seq is not None
+    asked, is_last = project_state.event(escalation.raised_seq).details, event.type != APPROVAL_ADDED
+    decision = "approve" if "editedBy" in details else details["decision"]
+    others = escalation.counted if is_last and escalation.state == "approved" else []
     facts = {
         "Proposed": asked.get("proposal"),
         "Approved instead": details.get("proposal"),
+        "Edited by": details.get("editedBy"),
         "Note": details.get("note"),
-        "Asked by": escalation.asker if escalation else None,
-        "Request": details["escalationId"],
+        "Token made by": details.get("makerName"),
+        "Also approved by": ", ".join(each.approver.name for each in others) or None,
+        "Rules": ", ".join(escalation.required.rules) or None,
+        "Asked by": escalation.asker,
+        "Request": escalation.id,
         "Packet": event.packet_id,
     }
-    return _DECIDED.get(details.get("decision", ""), "decided"), asked.get("question") or details["escalationId"], facts
+    action = _DECIDED[decision] if is_last else "edited" if decision == "edit" else "gave one approval"
+    return action, asked.get("question") or escalation.id, facts
 
 
 def _note_event(
     project_state: StoredProjectState, event: Event, action: str, subject: str, facts: dict[str, Any]
 ) -> None:
-    who = _signature(event.sent_by, event.sender_id)
+    who = signature(event.sent_by, event.sender_id)
     if "restoredAt" in event.stamps:
         # Transom did not witness it, and a file can name anyone.
         facts = {"The file says": f"{who} {action} at {event.view()['timestamp']}", **facts}

@@ -29,15 +29,15 @@ def check_may_decide(project: Project, escalation: Escalation, user: User | None
 def deciders_of(project: Project, escalation: Escalation) -> dict[str, list[str]]:
     """Those of the escalation's rooms that name people, each with their usernames."""
     named = list(RoomDeciders.objects.filter(project=project).order_by("room").prefetch_related("people"))
-    rooms = _rooms_concerned(project, escalation) if named else set()
+    rooms = rooms_concerned(project, snapshot(project, escalation.run_id), escalation) if named else set()
     return {each.room: sorted(user.username for user in each.people.all()) for each in named if each.room in rooms}
 
 
-def _rooms_concerned(project: Project, escalation: Escalation) -> set[str]:
+def rooms_concerned(project: Project, run: Snapshot | None, escalation: Escalation) -> set[str]:
     """Later events can add a room and never take one away, so an agent cannot shop for a laxer one."""
-    run, placed = snapshot(project, escalation.run_id), placements(project.pk)
     if run is None:
         return set()
+    placed = placements(project.pk)
     agents = set(filter(None, [escalation.asker or _bound_agent(project, escalation)]))
     if packet := run.packets.get(escalation.packet_id or ""):
         agents.update(_receivers(packet, run.run.last_seq))

@@ -14,15 +14,17 @@ from dashboard.api.auth import AsyncBearerToken, caller, escalation_for
 from dashboard.api.errors import error, reply
 from dashboard.api.requests import Id, Paging, body_as, documented_body, page
 from dashboard.api.waiting import wait_for_news
+from dashboard.approvals import deciding
 from dashboard.server.threads import blocking
 from handoffs import wakeups
 from handoffs.actions import escalations
 from handoffs.actions.tokens import sender_of
-from handoffs.ingest.submit import limits
 from handoffs.models import Role, Token
+from handoffs.protocol.decisions import Choice
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.fields import DecisionName, Text
 from handoffs.protocol.json_values import Json
+from handoffs.protocol.refusals import Refused
 
 router = Router(tags=["Escalations"])
 
@@ -36,6 +38,7 @@ class DecisionBody(BaseModel):
     decision: DecisionName
     note: Text | None = None
     proposal: Any = None
+    revision: Annotated[int, Field(strict=True)] | None = Field(None, description="The revision that you read")
 
 
 @router.get("/escalations", response={**replies.errors(), 200: replies.Page[replies.Escalation]})
@@ -84,16 +87,19 @@ def _read(token: Token, escalation_id: str, patient: bool) -> Json | None:
     openapi_extra=documented_body(DecisionBody.model_json_schema()),
 )
 def decide_escalation(request: HttpRequest, escalation_id: str) -> HttpResponse:
-    """Exactly one decision wins. Any other gets 409, with the view under `escalation`."""
+    """An approval that is not the last one needed leaves it open. A 409 has the view under `escalation`."""
     token = caller(request, Role.APPROVER)
     escalation = escalation_for(token, escalation_id)
     check_may_decide(token.project, escalation, None)
-    body = body_as(request, DecisionBody)
-    person = sender_of(token, "person")
-    won, view = escalations.decide(
-        token.project_id, escalation.id, person, body.decision, body.note, body.proposal, limits()
-    )
-    if won:
+    choice = Choice(**dict(body_as(request, DecisionBody)))
+    try:
+        was_open, view = deciding.decide(token.project, escalation.id, deciding.token_decider(token), choice)
+    except Refused as refusal:
+        if refusal.code not in ("already_approved", "stale_revision"):
+            raise
+        (view,) = escalations.views(token.project_id, [escalation_for(token, escalation_id)])
+        return error(409, refusal.code, refusal.message, escalation=view)
+    if was_open:
         return reply(view)
     by = f" by {view['decision']['by']}" if view["decision"] else ""
     return error(409, "already_settled", f"This request was already {view['state']}{by}.", escalation=view)

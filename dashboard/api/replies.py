@@ -145,6 +145,13 @@ class Decision(BaseModel):
     at: str
     note: str | None
     proposal: Any
+    proof: str | None
+    noProof: str | None
+
+
+class Approval(BaseModel):
+    by: str
+    at: str
 
 
 class Escalation(BaseModel):
@@ -160,6 +167,10 @@ class Escalation(BaseModel):
     raisedAt: str
     expiresAt: str | None
     collected: bool
+    revision: int
+    rules: list[str]
+    approvals: list[Approval]
+    approvalsNeeded: int
     decision: Decision | None
 
 

@@ -3,7 +3,19 @@
 from django.urls import URLPattern, URLResolver
 from ninja import NinjaAPI, Swagger
 
-from dashboard.api import contracts, escalations, events, figures, hooks, imports, records, reports, runs, traces
+from dashboard.api import (
+    approval_rules,
+    contracts,
+    escalations,
+    events,
+    figures,
+    hooks,
+    imports,
+    records,
+    reports,
+    runs,
+    traces,
+)
 from dashboard.api.auth import BearerToken
 from dashboard.api.errors import explaining_methods, handle_errors
 from dashboard.api.requests import QueryParser
@@ -31,6 +43,7 @@ api = _Api(
     urls_namespace="api",
 )
 handle_errors(api)
-for module in (events, runs, escalations, contracts, imports, records, hooks, figures, reports):
+for module in (events, runs, escalations, approval_rules, contracts, imports, records, hooks, figures, reports):
     api.add_router("/api/v1", module.router)
 api.add_router("/v1", traces.router)
+api.add_router("/.well-known", approval_rules.keys_router)

@@ -11,6 +11,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_http_methods, require_POST
 
 from dashboard.accounts.access import Viewer, project_page, render_page
+from dashboard.approvals import deciding
 from dashboard.display import json_exact
 from dashboard.inbox import editing
 from dashboard.inbox.cards import MOST_CHANGES, Request, details_of
@@ -20,6 +21,7 @@ from dashboard.live.feeds import live_page, live_url
 from handoffs.actions import escalations
 from handoffs.ingest.submit import limits
 from handoffs.models import Role
+from handoffs.protocol.decisions import Choice, Decider
 from handoffs.protocol.escalations import check_decision
 from handoffs.protocol.events import check_limits
 from handoffs.protocol.json_values import Json, clean, fingerprint
@@ -107,9 +109,8 @@ def _decide(request: HttpRequest, it: Request, decision: str, proposal: Any) -> 
         raise Refused("changed", "This is not the request that your page showed. Read it again before you decide.")
     if it.is_open and decision in ("approve", "edit") and not it.is_whole and "read_whole" not in request.POST:
         raise Refused("invalid_decision", "Only part of this proposal is shown. Confirm that you have read it all.")
-    won, view = escalations.decide(
-        it.project.pk, it.escalation.id, it.viewer.sender, decision, _note(request) or None, proposal, limits()
-    )
+    choice = Choice(decision, _note(request) or None, proposal)
+    won, view = deciding.decide(it.project, it.escalation.id, Decider(it.viewer.sender), choice)
     back, made = request.headers.get("Referer", ""), view["decision"] or {}
     # A double click sends the form twice, and the second must not be told that it was not recorded.
     ours = {"by": it.viewer.sender.name, "decision": decision, "note": _note(request) or None}

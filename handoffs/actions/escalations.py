@@ -1,7 +1,6 @@
-"""Reading escalations, and what people do: deciding them and judging packets."""
+"""Reading escalations, collecting their decisions, and judging packets."""
 
 from collections.abc import Collection
-from typing import Any
 
 from django.db.models import QuerySet
 
@@ -9,9 +8,8 @@ from handoffs import clock
 from handoffs.models import EscalationRow
 from handoffs.protocol import server_events
 from handoffs.protocol.escalations import Escalation
-from handoffs.protocol.events import Sender, check_limits
+from handoffs.protocol.events import Sender
 from handoffs.protocol.json_values import Json
-from handoffs.protocol.refusals import Limits
 from handoffs.store import log
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import write
@@ -31,26 +29,8 @@ def find_escalation(project_id: int, escalation_id: str) -> Escalation | None:
 
 
 def views(project_id: int, escalations: Collection[Escalation]) -> list[Json]:
-    seqs = {seq for each in escalations for seq in (each.raised_seq, each.settled_seq) if seq}
-    events = {event.seq: event for event in log.find(project_id, "seq", seqs)}
-    return [each.view(events[each.raised_seq or 0], events.get(each.settled_seq or 0)) for each in escalations]
-
-
-def decide(
-    project_id: int, escalation_id: str, person: Sender, decision: str, note: str | None, proposal: Any, limits: Limits
-) -> tuple[bool, Json]:
-    """Whether this decision won, and the escalation's view. Raises Refused for one that lacks what it needs."""
-    check_limits({"details": {"note": note, "proposal": proposal}}, limits)
-
-    def work(project_state: StoredProjectState) -> tuple[bool, Json]:
-        escalation = project_state.escalation(escalation_id)
-        if escalation is None or escalation.raised_seq is None:
-            raise LookupError(escalation_id)
-        won = server_events.decide(project_state, escalation, person, clock.now(), decision, note, proposal)
-        settled = project_state.event(escalation.settled_seq) if escalation.settled_seq else None
-        return won, escalation.view(project_state.event(escalation.raised_seq), settled)
-
-    return write(project_id, work)
+    events = {event.seq: event for event in log.find(project_id, "seq", {s for each in escalations for s in each.seqs})}
+    return [each.view(events) for each in escalations]
 
 
 def collect(project_id: int, escalations: Collection[Escalation], reader: Sender) -> None:

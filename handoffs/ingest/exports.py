@@ -9,8 +9,9 @@ from handoffs.actions.contracts import add_contracts, all_contracts
 from handoffs.models import EventRow
 from handoffs.protocol import timestamps
 from handoffs.protocol.admission import is_resent, is_restated, record
+from handoffs.protocol.approval_rules import read_rule
 from handoffs.protocol.contracts import read_contract
-from handoffs.protocol.events import Event, Origin, Sender, read_event
+from handoffs.protocol.events import ON_RAISED, RULES_APPLIED, Event, Origin, Sender, read_event
 from handoffs.protocol.json_values import Json, clean, dump
 from handoffs.protocol.packets import GateResult, Violation
 from handoffs.protocol.refusals import Limits, Refused
@@ -71,6 +72,10 @@ def read_exported(item: Json, limits: Limits) -> Event:
         raise Refused("invalid_event", f"{event.type}: its stamps are damaged: {error}") from None
     if event.type == "packet.created" and stamps.gate is None:
         raise Refused("invalid_event", "packet.created: its gate stamp is missing")
+    if event.type == RULES_APPLIED:
+        for key in ("binding", "exempting"):
+            event.details[key] = [read_rule(each.get("name"), each).view() for each in event.details[key]]
+        event.text = dump(event.content)
     event.run_id, event.origin = event.named_run or "", stamps.origin
     event.sent_by, event.sender_id = clean(stamps.sent_by), clean(stamps.sender_id)
     event.stamps = {name: item[name] for name in ("inferred", "gate", "lostTo") if item.get(name)}
@@ -93,7 +98,7 @@ def restore_event(project_state: StoredProjectState, event: Event, now: int) -> 
     for ref in event.stamps.get("gate", {}).get("contracts", ()):
         if project_state.contract(ref) is None:
             raise Refused("invalid_event", f"It was bound by contract {ref}, which the file does not hold")
-    if event.type in ("escalation.decided", "escalation.expired", "escalation.collected"):
+    if event.type in ON_RAISED:
         _check_settling(project_state, event)
     event.stamps = event.stamps | {"restoredAt": timestamps.iso(now)}
     record(project_state, event)

@@ -9,7 +9,7 @@ from handoffs.protocol.contracts import Contract
 from handoffs.protocol.deadlines import SLOW, Finish
 from handoffs.protocol.escalations import DECISIONS, STATE_AFTER, Escalation
 from handoffs.protocol.event_schemas import DETAILS
-from handoffs.protocol.events import Event
+from handoffs.protocol.events import APPROVAL_ADDED, RULES_APPLIED, Event
 from handoffs.protocol.json_values import brief, checksum, clean
 from handoffs.protocol.packet_state import PERSON
 from handoffs.protocol.packets import GateResult, Packet, Release, Step, Verdict, Violation
@@ -35,7 +35,9 @@ def apply(project_state: ProjectState, event: Event) -> None:
     count(run, event)
     if event.packet_id and event.type in ON_PACKET:
         _on_packet(project_state, run, event, event.packet_id)
-    if event.type.startswith("escalation.") and event.type in DETAILS:
+    if event.type in (APPROVAL_ADDED, RULES_APPLIED):
+        _on_open_escalation(project_state, event)
+    elif event.type.startswith("escalation.") and event.type in DETAILS:
         _on_escalation(project_state, run, event)
     elif event.type in ("agent.joined", "message.posted") and event.actor:
         note_presence(project_state, event, event.actor)
@@ -225,6 +227,14 @@ def _on_escalation(project_state: ProjectState, run: Run, event: Event) -> None:
     project_state.changed_run(escalation.run_id).waiting += is_waiting - was_waiting
     if event.type != "escalation.collected":
         _spread(project_state, escalation_id)
+
+
+def _on_open_escalation(project_state: ProjectState, event: Event) -> None:
+    # An old log may hold a sender's event of one of these types, from before they were reserved.
+    escalation = project_state.escalation(event.details["escalationId"]) if event.origin != "sender" else None
+    if escalation and escalation.state == "open":
+        (escalation.add_approval if event.type == APPROVAL_ADDED else escalation.meet_rules)(event)
+        project_state.changes.escalations[escalation.id] = escalation
 
 
 def _raise(project_state: ProjectState, escalation: Escalation, event: Event) -> None:

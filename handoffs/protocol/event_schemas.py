@@ -189,6 +189,14 @@ class Decided(OnEscalation, total=False):
     decision: Required[DecisionName]
     note: Text
     proposal: Any
+    editedBy: Name
+    makerId: Name
+    makerName: Name
+
+
+class RulesApplied(OnEscalation, total=False):
+    binding: Required[list[Object]]
+    exempting: Required[list[Object]]
 
 
 class Overdue(Details, total=False):
@@ -226,6 +234,8 @@ DETAILS = {
     "verification.verdict": reader(Verdict),
     "escalation.raised": reader(Raised),
     "escalation.withdrawn": reader(OnEscalation),
+    "escalation.rules_applied": reader(RulesApplied),
+    "escalation.approval_added": reader(Decided),
     "escalation.decided": reader(Decided),
     "escalation.expired": reader(OnEscalation),
     "escalation.collected": reader(OnEscalation),

@@ -16,7 +16,14 @@ from handoffs.protocol.redaction import REDACTED, Redaction, alike
 from handoffs.protocol.refusals import Limits, Refused
 
 OURS = "transom:"
-RESERVED = frozenset({"packet.overdue", "escalation.decided", "escalation.expired", "escalation.collected"})
+APPROVAL_ADDED, RULES_APPLIED = "escalation.approval_added", "escalation.rules_applied"
+ON_RAISED = frozenset(
+    {"escalation.decided", "escalation.expired", "escalation.collected", APPROVAL_ADDED, RULES_APPLIED}
+)
+"""What Transom writes about a request once it has been raised."""
+RESERVED = ON_RAISED | {"packet.overdue"}
+PROOF = "proof"
+"""A stamp that is shown with its decision and never with its event, so that no export carries it."""
 STAMPS = frozenset(
     {"seq", "receivedAt", "origin", "sentBy", "senderId", "inferred", "restoredAt", "gate", "lostTo", "estimatedCost"}
 )
@@ -89,7 +96,7 @@ class Event(Struct):
             "origin": self.origin,
             "sentBy": self.sent_by,
             "senderId": self.sender_id,
-            **self.stamps,
+            **{name: stamp for name, stamp in self.stamps.items() if name != PROOF},
         }
 
     def redact(self, redaction: Redaction) -> None:

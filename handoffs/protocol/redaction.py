@@ -92,6 +92,12 @@ def is_redacted(value: Any) -> bool:
     return REDACTED in dump(value)
 
 
+def holds_redaction(value: Any) -> bool:
+    """Whether any part of it was withheld, by Transom or by its sender."""
+    text = dump(value)
+    return REDACTED in text or _IMITATION in text
+
+
 def alike(one: Any, other: Any) -> bool:
     """The same but for what was redacted from either, so that a resend is a duplicate whatever the setting was."""
     if isinstance(one, dict) and isinstance(other, dict):

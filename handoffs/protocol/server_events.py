@@ -1,58 +1,22 @@
 """What people and the clock do. Each act is an event, admitted like any other."""
 
-from typing import Any
-
-from handoffs.protocol import apply
 from handoffs.protocol.admission import admit
 from handoffs.protocol.deadlines import SLOW, running_deadline
-from handoffs.protocol.escalations import Escalation, check_decision
+from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.events import TRANSOM, Sender, own_event
-from handoffs.protocol.json_values import Json, same
+from handoffs.protocol.json_values import Json
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.project_state import ProjectState
 
 
-def decide(
-    project_state: ProjectState,
-    escalation: Escalation,
-    person: Sender,
-    now: int,
-    decision: str,
-    note: str | None,
-    proposal: Any,
-) -> bool:
-    """False if it is no longer open. Raises Refused for a decision that lacks what it needs."""
-    expire(project_state, escalation, now)
-    if escalation.state != "open" or escalation.raised_seq is None:
-        return False
-    asked = project_state.event(escalation.raised_seq).details
-    bodies = [{"payloadSchema": asked["proposalSchema"]}] if "proposalSchema" in asked else []
-    if escalation.at_gate and (packet := project_state.packet(escalation.packet_id or "")) and packet.terms:
-        bodies = [contract.body for contract in apply.contracts_of(project_state, packet.terms.ruling)]
-    if decision == "approve" and same(proposal, asked.get("proposal")):
-        proposal = None
-    schemas = [body["payloadSchema"] for body in bodies if "payloadSchema" in body]
-    check_decision(escalation, decision, note, proposal, schemas)
-    details = {"decision": decision, "note": note or None, "proposal": proposal if decision == "edit" else None}
-    _tell(
-        project_state,
-        "escalation.decided",
-        escalation,
-        person,
-        now,
-        {k: v for k, v in details.items() if v is not None},
-    )
-    return True
-
-
 def expire(project_state: ProjectState, escalation: Escalation, now: int) -> None:
     if escalation.state == "open" and escalation.expires is not None and escalation.expires <= now:
-        _tell(project_state, "escalation.expired", escalation, TRANSOM, now, {})
+        tell(project_state, "escalation.expired", escalation, TRANSOM, now, {})
 
 
 def collect(project_state: ProjectState, escalation: Escalation, reader: Sender, now: int) -> None:
     if escalation.decision and not escalation.collected:
-        _tell(project_state, "escalation.collected", escalation, TRANSOM, now, {"by": reader.name})
+        tell(project_state, "escalation.collected", escalation, TRANSOM, now, {"by": reader.name})
 
 
 def fire_deadline(project_state: ProjectState, packet: Packet, now: int) -> None:
@@ -73,7 +37,7 @@ def judge(project_state: ProjectState, packet: Packet, person: Sender, now: int,
     admit(project_state, own_event("verification.verdict", packet.run_id, packet.id, details), person, now)
 
 
-def _tell(
+def tell(
     project_state: ProjectState, kind: str, escalation: Escalation, sender: Sender, now: int, details: Json
 ) -> None:
     details = {"escalationId": escalation.id, **details}

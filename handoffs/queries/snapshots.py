@@ -108,6 +108,14 @@ def snapshot(project: Project, run_id: str, at: int | None = None) -> Snapshot |
     return _cached((*key, at), row, lambda _: _replayed(row, present.order, at, key))
 
 
+def uncommitted_snapshot(project: Project, run_id: str) -> Snapshot | None:
+    """For a writer. It is not kept, since the transaction may yet be rolled back."""
+    row = RunRow.objects.filter(project=project, run_id=run_id).first()
+    with _lock:
+        known = _cache.get((project.pk, project.created_at, run_id, None))
+    return _current(row, known) if row else None
+
+
 def _cached(key: tuple[object, ...], row: RunRow, make: Callable[[Snapshot | None], Snapshot]) -> Snapshot:
     with _lock:
         known = _cache.get(key)

@@ -27,6 +27,9 @@ from handoffs.store.project_state import StoredProjectState
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
+completing = Signal()
+"""Sent with `project_state` once its jobs are done and saved, for those who add events of their own to theirs."""
+
 committing = Signal()
 """Sent with `project_state` inside the transaction, after it is saved. Its `saved` is all that changed."""
 
@@ -243,6 +246,8 @@ def _transact(project_id: int, jobs: list[_Job]) -> tuple[StoredProjectState, li
                 outcomes.append(job.work(project_state))
             except Refused as refusal:
                 outcomes.append(refusal)
+        project_state.save()
+        completing.send(Writer, project_state=project_state)
         project_state.save()
         committing.send(Writer, project_state=project_state)
         if transaction.get_rollback():

@@ -14,6 +14,7 @@ PUBLIC = {
     "sign-in/<secret>/",
     "sign-out/",
     "invitations/<secret>/",
+    ".well-known/jwks.json",
     "api/v1/docs",
     "api/v1/openapi.json",
 }

@@ -41,6 +41,7 @@ class World(Tenant):
         project, api = self.project, Api(Client(), self.tokens["admin"])
         admin = Viewer(self.people["admin"].user, project, Role.ADMIN)
         api.put_contract("refunds", payloadSchema={"description": SECRET})
+        api.request("PUT", "approval-rules/refunds", {"askedBy": SECRET})
         agents = Agents(api)
         api.post("events", agents.event("run.started", name=SECRET) | {"record": "first"})
         RecordRow.objects.create(project=project, key="first", received=0, body=f'"{SECRET}"')

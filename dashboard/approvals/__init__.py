@@ -1,0 +1,1 @@
+"""Approval rules, deciding under them, and the signed proof of an approval."""
