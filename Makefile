@@ -18,6 +18,7 @@ lint: $(VENV)/.lint
 	$(BIN)/djlint templates --lint --check
 	TRANSOM_DATA_DIR=$(VENV)/data $(BIN)/mypy
 	$(BIN)/lint-imports
+	cd client && $(abspath $(BIN))/lint-imports
 
 bench: $(VENV)/.test
 	$(BIN)/python -m tests.benchmarks $(ARGS)
