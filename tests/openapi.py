@@ -1,12 +1,13 @@
 """`python -m tests.openapi` writes docs/openapi.json again, unless the API has changed in a way that breaks callers."""
 
-import argparse
 import json
 import os
 import sys
 from pathlib import Path
 
 DOCUMENT = Path(__file__).resolve().parents[1] / "docs/openapi.json"
+RELEASED = sorted(Path(__file__).parent.glob("data/released/*/openapi.json"))
+"""The document as each release served it. These are never written again."""
 
 _FLOORS = ("minimum", "exclusiveMinimum", "minLength", "minItems")
 _CEILINGS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems")
@@ -20,13 +21,22 @@ def current():
 
 def breaking_changes(old, new):
     """What a caller written against the old document could trip over. Adding routes, fields and values is fine."""
+    problems = list(_components(old["components"], new["components"]))
     old, new = _inlined(old["paths"], old), _inlined(new["paths"], new)
-    return [
+    return problems + [
         f"{method.upper()} {path}: {problem}"
         for path, operations in old.items()
         for method, before in operations.items()
         for problem in _operation(before, new.get(path, {}).get(method))
     ]
+
+
+def _components(old, new):
+    """Generated clients name their classes after the schemas."""
+    yield from (f"the schema {name} is gone" for name in old["schemas"] if name not in new["schemas"])
+    for name, scheme in old["securitySchemes"].items():
+        if new["securitySchemes"].get(name) != scheme:
+            yield f"the security scheme {name} has changed"
 
 
 def _inlined(node, document, within=()):
@@ -46,8 +56,12 @@ def _operation(old, new):
     if new is None:
         yield "it is gone"
         return
+    if new["operationId"] != old["operationId"]:
+        yield f"it is no longer called {old['operationId']}"
     if new.get("security") and not old.get("security"):
         yield "it now needs a token"
+    elif new.get("security") and any(each not in new["security"] for each in old["security"]):
+        yield "it no longer takes the same token"
     yield from _schema(_parameters(old), _parameters(new), "parameters", is_request=True)
     if new.get("requestBody", {}).get("required") and not old.get("requestBody", {}).get("required"):
         yield "it now needs a body"
@@ -77,6 +91,10 @@ def _schema(old, new, place, is_request):
     """All that was a valid request must stay valid, and all that is now a reply must have been one before."""
     old, new = (each if isinstance(each, dict) else {} for each in (old, new))
     given, taken = (old, new) if is_request else (new, old)
+    if is_request and "default" in old and new.get("default") != old["default"]:
+        yield f"{place} has changed its default"
+    if is_request and new.get("additionalProperties") is False and old.get("additionalProperties") is not False:
+        yield f"{place} no longer takes other fields"
     if "anyOf" in old or "anyOf" in new:
         for one in given.get("anyOf", [given]):
             pairs = [(one, other) if is_request else (other, one) for other in taken.get("anyOf", [taken])]
@@ -108,16 +126,13 @@ def _is_within(bound, given, taken):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--breaking", action="store_true", help="write it even so")
-    arguments = parser.parse_args()
     import django
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
     document = current()
-    problems = breaking_changes(json.loads(DOCUMENT.read_text()), document) if DOCUMENT.exists() else []
-    if problems and not arguments.breaking:
+    problems = [problem for each in RELEASED for problem in breaking_changes(json.loads(each.read_text()), document)]
+    if problems:
         sys.exit("\n".join(["This would break callers:", *problems]))
     DOCUMENT.write_text(json.dumps(document, indent=1) + "\n")
 

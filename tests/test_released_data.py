@@ -1,7 +1,8 @@
 """What each release stored must open in this one. Add a folder for a release; never change one that is there.
 
-Each has a data folder, a backup of it, the export of its run `refund`, and what the API answered at the time. The
-token, the password and the secret key in them were made for these files and open nothing else.
+Each has a data folder, a backup of it, the export of its run `refund`, the OpenAPI document, and what the API
+answered at the time. The token, the password and the secret key in them were made for these files and open nothing
+else.
 """
 
 import gzip

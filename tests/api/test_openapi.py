@@ -2,25 +2,27 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
-from tests.openapi import DOCUMENT, breaking_changes, current
+from tests.openapi import DOCUMENT, RELEASED, breaking_changes, current
 from tests.support.agents import Agents
 
 
-def committed():
-    return json.loads(DOCUMENT.read_text())
+def read(file):
+    return json.loads(file.read_text())
 
 
-def test_no_change_breaks_a_caller():
-    assert breaking_changes(committed(), current()) == []
+@pytest.mark.parametrize("release", RELEASED, ids=lambda each: each.parent.name)
+def test_no_change_breaks_a_caller_of_a_release(release):
+    assert breaking_changes(read(release), current()) == []
 
 
 def test_the_committed_document_is_up_to_date():
-    is_current = committed() == current()
+    is_current = read(DOCUMENT) == current()
 
     assert is_current, "run: python -m tests.openapi"
 
@@ -36,6 +38,14 @@ def listing(document):
 def decision(document):
     operation = document["paths"]["/api/v1/escalations/{escalation_id}/decision"]["post"]
     return operation["requestBody"]["content"]["application/json"]["schema"]
+
+
+def rename_receipt(document):
+    document.update(json.loads(re.sub(r'(?<=["/])Receipt"', 'Answer"', json.dumps(document))))
+
+
+def limit(document):
+    return next(each["schema"] for each in listing(document)["parameters"] if each["name"] == "limit")
 
 
 def new_parameter(required):
@@ -55,16 +65,24 @@ def new_parameter(required):
         (lambda each: decision(each)["required"].append("note"), "body.note is now required"),
         (lambda each: decision(each)["properties"]["decision"].update(enum=["approve"]), "decision has lost a value"),
         (lambda each: decision(each)["properties"]["note"]["anyOf"][0].update(maxLength=9), "note has changed its"),
+        (lambda each: decision(each).update(additionalProperties=False), "body no longer takes other fields"),
+        (lambda each: limit(each).update(default=1), "limit in query has changed its default"),
+        (lambda each: listing(each).update(security=[{"Cookie": []}]), "no longer takes the same token"),
+        (lambda each: each["components"]["securitySchemes"].clear(), "security scheme"),
+        (lambda each: listing(each).update(operationId="runs"), "it is no longer called"),
+        (rename_receipt, "the schema Receipt is gone"),
+        (lambda each: each["paths"].update({"/api/v1/teams": {"get": listing(each)}}), None),
+        (lambda each: decision(each)["properties"]["decision"]["enum"].append("defer"), None),
         (lambda each: listing(each)["parameters"].append(new_parameter(False)), None),
         (lambda each: receipt(each)["properties"].update(took={"type": "number"}), None),
         (lambda each: decision(each)["required"].clear(), None),
     ],
 )
 def test_breaking_changes_are_told_from_harmless_ones(change, problem):
-    changed = committed()
+    changed = current()
     change(changed)
 
-    found = breaking_changes(committed(), changed)
+    found = breaking_changes(read(RELEASED[0]), changed)
 
     assert any(problem in each for each in found) if problem else found == []
 
