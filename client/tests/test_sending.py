@@ -251,6 +251,22 @@ def test_tool_calls_are_recorded_and_checked(run, lead, clerk, person):
     assert (codes(person.read("packets", work.id)), outcome.ok) == ({"scope_violation"}, False)
 
 
+def test_model_calls_are_recorded_and_priced(lead, clerk, person):
+    messages = [{"role": "user", "content": "Refund it?"}]
+    with clerk.accept(lead.hand_off(clerk, "Refund", expected_output="An id")) as work:
+        with work.model_call("gpt-4o-mini", messages) as call:
+            call.returned("Yes", input_tokens=100, output_tokens=20)
+        with pytest.raises(TimeoutError), work.model_call("gpt-4o-mini"):
+            raise TimeoutError("No reply")
+        work.complete("r1")
+
+    packet = person.read("packets", work.id)
+    answered, failed = person.items(f"packets/{work.id}/calls")
+    assert (answered["input"], answered["output"], answered["usage"]["cost"]) == (messages, "Yes", 0.000027)
+    assert (failed["status"], failed["error"]) == ("error", "TimeoutError: No reply")
+    assert (packet["usage"]["tokens"], packet["usage"]["unpricedCalls"]) == (120, 1)
+
+
 def test_a_retry_can_mend_a_payload_that_was_not_data(lead, clerk):
     packet = lead.hand_off(clerk, "Refund", payload=object(), constraints="EUR only")
 

@@ -1,6 +1,7 @@
 """Hand work between agents, and ask people for approval, through Transom."""
 
 from ._asyncio import AsyncAgent, AsyncPacket, AsyncRun, AsyncTransom, AsyncWork
+from ._calls import ModelCall
 from ._errors import (
     ChecksumMismatch,
     Duplicate,
@@ -35,6 +36,7 @@ __all__ = [
     "EscalationRejected",
     "EscalationWithdrawn",
     "Finding",
+    "ModelCall",
     "NotAccepted",
     "NotApproved",
     "Outcome",

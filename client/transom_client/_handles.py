@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Generic, Literal, TypeVar
 
 from typing_extensions import Self, Unpack
 
 from ._asking import Question
 from ._background import within
+from ._calls import ModelCall, reported_model_call
 from ._claiming import answered, check_still_owned, claim, find_packet, wait_for_outcome
 from ._encoding import Json, decode, new_id, parse_as
 from ._errors import TransomError
@@ -201,13 +202,20 @@ class BaseWork(Speaker[PacketT]):
     @contextmanager
     def tool(self, name: str, summary: str | None = None) -> Iterator[None]:
         """Record the block as a call of a tool."""
-        self._reporter.emit("tool.invoked", {"toolName": name, "toolInputSummary": summary})
+        about = {"toolName": name, "callId": new_id()}
+        self._reporter.emit("tool.invoked", {**about, "toolInputSummary": summary})
         status = "error"
         try:
             yield
             status = "ok"
         finally:
-            self._reporter.emit("tool.returned", {"toolName": name, "toolStatus": status})
+            self._reporter.emit("tool.returned", {**about, "toolStatus": status})
+
+    def model_call(
+        self, model: str, messages: Any = None, *, provider: str | None = None
+    ) -> AbstractContextManager[ModelCall]:
+        """Record the block as a call to a model. Report the reply and its tokens with `returned`."""
+        return reported_model_call(self._reporter, model, messages, provider)
 
     def fail(self, message: str, **fields: Unpack[ResultFields]) -> None:
         """End the work as failed. That frees the idempotency key, so it must have had no effect."""

@@ -16,7 +16,7 @@ _STRUCTURE = frozenset(
         *("source", "target", "to", "room", "taskId", "parentPacketId", "consumes", "reviews", "discarded", "meta"),
         *("idempotencyKey", "contract", "checksum", "claimId", "owns", "tools", "delegableTools", "toolName"),
         *("outputSchema", "evidenceRequired", "ackTimeoutMs", "timeoutMs", "budget", "usage"),
-        *("finalStatus", "toolStatus", "verdict", "verifierId"),
+        *("finalStatus", "toolStatus", "verdict", "verifierId", "callId", "model", "provider"),
         *("escalationId", "proposalSchema", "allow", "expiresInMs"),
     }
 )
