@@ -62,7 +62,7 @@ def edit_rule(request: HttpRequest, viewer: Viewer, rule_id: int) -> HttpRespons
         with transaction.atomic():
             _note(viewer, "changed rule", form.save(), "\nIts URL was replaced." if form.cleaned_data["url"] else "")
             if form.cleaned_data["url"]:
-                deliveries.retry_now(failures.stuck(viewer.project.pk).filter(rule=rule))
+                deliveries.retry_now(rule.deliveries.exclude(topic="test"))
         return _back(viewer)
     context = _TAB | {"form": form, "rule": rule}
     return render_page(request, viewer, "notifications/rule.html", context, 422 if form.is_bound else 200)
@@ -83,7 +83,7 @@ def act_on_rule(request: HttpRequest, viewer: Viewer, rule_id: int) -> HttpRespo
             rule.enabled, rule.failing = action == "resume", False
             rule.save(update_fields=["enabled", "failing"])
             if rule.enabled:
-                deliveries.retry_now(failures.stuck(viewer.project.pk).filter(rule=rule))
+                deliveries.retry_now(rule.deliveries.exclude(topic="test"))
             _note(viewer, f"{action}d rule", rule)
         elif action == "replace-secret" and rule.secret:
             rule.secret = channels.new_secret()

@@ -35,3 +35,12 @@ def test_a_rule_made_in_the_browser_delivers_what_a_killed_server_had_not(browse
         found = Axe().run(page)
         assert found.violations_count == 0, found.generate_report()
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+        page.goto("/p/default/inbox/")
+        receiver.replies = [(503, {"Retry-After": "3600"})]
+        agents.escalate()
+        expect(page.locator("#failing-rules")).to_contain_text("1 message has not reached Pager.")
+        other = context.new_page()
+        other.goto("/p/default/settings/notifications/")
+        other.get_by_role("button", name="Try again now").click()
+        expect(page.locator("#failing-rules")).to_be_hidden()
