@@ -1,4 +1,4 @@
-from difflib import SequenceMatcher
+from itertools import count
 from typing import Any
 
 from django.contrib import messages
@@ -7,6 +7,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from dashboard.accounts.access import Viewer, project_page, render_page
+from dashboard.contracts.review import Review, difference, unmatched_ends
 from dashboard.links import link
 from handoffs.actions.contracts import all_contracts, store_contracts
 from handoffs.formats.contract_files import as_yaml, read_contracts
@@ -16,6 +17,7 @@ from handoffs.protocol.fields import MAX_NAME
 from handoffs.protocol.json_values import clean
 from handoffs.protocol.refusals import Refused
 from handoffs.queries import recent_packets
+from rooms.known_names import known_names
 
 _SHOWN = 100
 
@@ -28,7 +30,10 @@ def contracts(request: HttpRequest, viewer: Viewer) -> HttpResponse:
     for each in all_contracts(viewer.project.pk):
         versions = rows.get(each.name, {}).get("versions", 0) + 1
         rows[each.name] = {"contract": each, "versions": versions, "breaches": len(breaches.get(each.name, ()))}
-    context = {"rows": rows.values(), "routes": recent_packets.busiest_routes(viewer.project.pk)}
+    known = known_names(viewer.project.pk)
+    for row in rows.values():
+        row["unmatched"] = unmatched_ends(row["contract"], known)
+    context = {"rows": rows.values(), "routes": recent_packets.busiest_routes(viewer.project.pk), "known": known}
     return _page(request, viewer, "list", context)
 
 
@@ -50,7 +55,9 @@ def contract(request: HttpRequest, viewer: Viewer, name: str) -> HttpResponse:
         "versions": list(versions.values()),
         "text": text,
         "against": against,
-        "difference": _difference(as_yaml(against.contract.body), as_yaml(shown.contract.body)) if against else None,
+        "difference": difference(against.contract, shown.contract) if against else None,
+        "in_force": list(versions.values())[-1],
+        "unmatched": unmatched_ends(shown.contract, known_names(viewer.project.pk)),
         "breaches": recent_packets.recent_breaches(viewer.project.pk).get(name, [])[:_SHOWN],
     }
     return _page(request, viewer, "contract", context)
@@ -63,21 +70,22 @@ def draft(request: HttpRequest, viewer: Viewer) -> HttpResponse:
     if request.method == "POST":
         return _editor(request, viewer, request.POST.get("text", ""))
     asked = {key: clean(value) for key, value in request.GET.dict().items()}
-    newest = {each.name: each for each in all_contracts(viewer.project.pk)}
-    if base := newest.get(asked.get("from", "")):
-        return _editor(request, viewer, as_yaml(base.view() | {"version": base.version + 1}))
-    source, target = asked.get("source") or ANYONE, asked.get("target") or ANYONE
+    if newest := _in_force(viewer).get(asked.get("from", "")):
+        versions = {str(each.version): each for each in all_contracts(viewer.project.pk) if each.name == newest.name}
+        base = versions.get(asked.get("version", ""), newest)
+        return _editor(request, viewer, as_yaml(base.view() | {"version": newest.version + 1}))
+    known = known_names(viewer.project.pk)
+    source, target = (known.meant_by(asked.get(end, "").strip() or ANYONE) for end in ("source", "target"))
     if "packet" in asked:
         row = PacketRow.objects.filter(project=viewer.project, packet_id=asked["packet"]).first()
         if row is None:
             raise Http404
         source, target = row.source or ANYONE, row.target or ANYONE
     learnt = recent_packets.draft(viewer.project.pk, source, target, without=asked.get("packet"))
-    name = "-to-".join("anyone" if end == ANYONE else end for end in (source, target)).replace("@", "-")[:MAX_NAME]
-    version = newest[name].version + 1 if name in newest else 1
-    head = {"name": name, "version": version, "route": {"source": source, "target": target}, "onViolation": "warn"}
+    start = _starting_point(_in_force(viewer), source, target)
+    proposed = start | {field: value for field, value in learnt.body().items() if field not in start}
     counts = {"drafted": True, "examples": learnt.examples, "not_recorded": learnt.not_recorded}
-    return _editor(request, viewer, as_yaml(head | learnt.body()), counts)
+    return _editor(request, viewer, as_yaml(proposed), counts)
 
 
 @project_page(Role.ADMIN)
@@ -85,12 +93,37 @@ def draft(request: HttpRequest, viewer: Viewer) -> HttpResponse:
 def store(request: HttpRequest, viewer: Viewer) -> HttpResponse:
     text = request.POST.get("text", "")
     try:
-        written = _only_contract(text)
-        store_contracts(viewer.project.pk, [written], viewer.sender)
+        review = _review(viewer, _only_contract(text))
+        if review.is_in_force:
+            messages.info(request, "The version in force already says this, so nothing was stored.")
+        elif review.confirmation not in ("", request.POST.get("confirmed")):
+            return _editor(request, viewer, text, {"asking": True})
+        else:
+            store_contracts(viewer.project.pk, [review.to_store], viewer.sender)
+            messages.success(request, f"{review.to_store.ref} is stored, and is the version in force from now on.")
     except Refused as refusal:
         return _editor(request, viewer, text, {"error": refusal.message})
-    messages.success(request, f"{written.ref} is stored. It binds packets that arrive from now on.")
-    return redirect(link("contract", viewer.project.name, written.name, version=written.version))
+    return redirect(link("contract", viewer.project.name, review.written.name))
+
+
+def _in_force(viewer: Viewer) -> dict[str, Contract]:
+    return {each.name: each for each in all_contracts(viewer.project.pk)}
+
+
+def _review(viewer: Viewer, written: Contract) -> Review:
+    return Review(written, _in_force(viewer).get(written.name), unmatched_ends(written, known_names(viewer.project.pk)))
+
+
+def _starting_point(in_force: dict[str, Contract], source: str, target: str) -> dict[str, Any]:
+    """The next version of this very route's contract, or else a new contract, which takes no other's place."""
+    route = {"source": source, "target": target}
+    for each in in_force.values():
+        if "route" in each.body and {"source": ANYONE, "target": ANYONE} | each.body["route"] == route:
+            return each.view() | {"version": each.version + 1}
+    stem = "-to-".join("anyone" if end == ANYONE else end for end in route.values()).replace("@", "-")[: MAX_NAME - 6]
+    names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+    name = next(name for name in names if name not in in_force)
+    return {"name": name, "version": 1, "route": route, "onViolation": "warn"}
 
 
 def _editor(request: HttpRequest, viewer: Viewer, text: str, more: dict[str, Any] | None = None) -> HttpResponse:
@@ -103,6 +136,7 @@ def _editor(request: HttpRequest, viewer: Viewer, text: str, more: dict[str, Any
         trial = recent_packets.try_on_history(viewer.project.pk, written)
         caught = any(catch.packet.id == context["packet_id"] for catch in trial.catches)
         context |= {"contract": written, "trial": trial, "caught": caught, "look_back": recent_packets.LOOK_BACK}
+        context["review"] = _review(viewer, written)
     return _page(request, viewer, "draft", context, 422 if "error" in context else 200)
 
 
@@ -111,15 +145,6 @@ def _only_contract(text: str) -> Contract:
     if others:
         raise Refused("invalid_contract", "Write one contract at a time here. `transom contract apply` takes several.")
     return written
-
-
-def _difference(before: str, after: str) -> list[tuple[str, str]]:
-    old, new = before.splitlines(), after.splitlines()
-    lines: list[tuple[str, str]] = []
-    for change, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
-        lines += [("same" if change == "equal" else "removed", line) for line in old[old_start:old_end]]
-        lines += [("added", line) for line in new[new_start:new_end] if change != "equal"]
-    return lines
 
 
 def _page(request: HttpRequest, viewer: Viewer, name: str, context: dict[str, Any], status: int = 200) -> HttpResponse:

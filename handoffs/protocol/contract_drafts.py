@@ -83,14 +83,20 @@ def _widened(schema: Any) -> Any:
     wider = {key: _widened(value) for key, value in schema.items()}
     if wider.get("type") == "integer":
         wider["type"] = "number"
+    elif isinstance(wider.get("type"), list):
+        wider["type"] = ["number" if each == "integer" else each for each in wider["type"]]
     return wider
 
 
 def try_contract(contract: Contract, past: PastPacket) -> TrialResult | None:
-    found = breaches(contract, past.sent)
+    terms = past.packet.terms
+    found = list(breaches(contract, past.sent, terms.task_id if terms else None))
+    if terms and contract.body.get("onViolation", "warn") != "warn":
+        # The gate acts on a taken key or a wrong checksum too, though they breach no contract.
+        found += [each for each in terms.ruling.violations if each.contract is None]
     violations = [each.message for each in found if past.has_payload or not (each.path or "").startswith("payload")]
     action, later = action_for([contract], bool(violations)), list(_after_the_gate(contract, past))
-    if action == "allow" or (past.packet.terms and past.packet.terms.inferred):
+    if action == "allow" or (terms and terms.inferred):
         return TrialResult(past.packet, "flagged", violations + later) if violations or later else None
     return TrialResult(
         past.packet, "rejected" if action == "deny" else "held", violations + later or ["Approval is required."]

@@ -35,7 +35,7 @@ def rule_on(project_state: ProjectState, created: Event) -> GateResult:
             message = f"It names the contract {brief(details['contract'], 200)}, which does not exist."
             violations.append(Violation("contract_breach", message, "contract"))
     for contract in contracts:
-        violations += breaches(contract, details | ({"taskId": created.task_id} if created.task_id else {}))
+        violations += breaches(contract, details, created.task_id)
     if "checksum" in details and details["checksum"].lower() != checksum(details.get("payload")):
         violations.append(Violation("checksum_mismatch", "Its checksum is not that of its payload.", "checksum"))
 
@@ -81,9 +81,10 @@ def on_route(project_state: ProjectState, run_id: str, source: str, target: str)
     return [contract for contract in routed if contract.covers(sources, targets)]
 
 
-def breaches(contract: Contract, packet: Json) -> Iterator[Violation]:
+def breaches(contract: Contract, details: Json, task_id: str | None) -> Iterator[Violation]:
     """What a packet's fields alone violate in one contract."""
     body, ref = contract.body, contract.ref
+    packet = details | ({"taskId": task_id} if task_id else {})
     if "payloadSchema" in body and (found := mismatch(body["payloadSchema"], packet.get("payload"), "payload")):
         yield Violation("contract_breach", f"{found.message} (contract {ref}).", found.path, ref)
     for path in body.get("require", ()):

@@ -14,6 +14,7 @@ from handoffs.protocol.redaction import REDACTED, is_redacted
 
 _MAX_EXPLAINING_COST = 100_000
 _DESCENDING = {"properties", "patternProperties", "additionalProperties", "items", "prefixItems", "contains"}
+_CHOICES = ("anyOf", "oneOf")
 _TYPE_WORDS = {
     "string": "text",
     "number": "a number",
@@ -79,7 +80,7 @@ def _mismatch(validator: Any, schema: Any, value: Any, root: str) -> Mismatch | 
 
 def _is_about_redacted(error: Any) -> bool:
     """A redacted value might have been anything, so it breaks no schema."""
-    branches = error.kind.context if error.kind.name in ("anyOf", "oneOf") else ()
+    branches = error.kind.context if error.kind.name in _CHOICES else ()
     return error.instance == REDACTED or any(branch and all(map(_is_about_redacted, branch)) for branch in branches)
 
 
@@ -88,8 +89,13 @@ def _explain(error: Any, root: str) -> Mismatch:
     if error.kind.name == "required":
         path = _path(path, [error.kind.value])
         return Mismatch(path, f"{path} is missing")
-    if error.kind.name == "type":
-        wanted = " or ".join(_TYPE_WORDS[each] for each in error.kind.value)
+    faults = [branch[0] for branch in error.kind.context if branch] if error.kind.name in _CHOICES else [error]
+    # Of several alternatives, the one that was meant is of the value's type.
+    meant = [each for each in faults if each.kind.name != "type" or each.instance_path != error.instance_path]
+    if meant and error.kind.name in _CHOICES:
+        return _explain(max(meant, key=lambda each: len(each.instance_path)), root)
+    if faults and not meant:
+        wanted = " or ".join(dict.fromkeys(_TYPE_WORDS[kind] for each in faults for kind in each.kind.value))
         return Mismatch(path, f"{path} is {_describe(error.instance)}, not {wanted}")
     message = error.message if len(error.message) <= 200 else f"{error.message[:60]} … {error.message[-130:]}"
     return Mismatch(path, clean(f"{path}: {message}"))

@@ -5,7 +5,7 @@ from django.core.management import CommandError, CommandParser
 
 from dashboard.accounts.first_start import FIRST_PROJECT
 from dashboard.management.base import TransomCommand, name, operator
-from handoffs.actions.contracts import store_contracts
+from handoffs.actions.contracts import all_contracts, store_contracts
 from handoffs.formats.contract_files import MAX_BYTES, read_contracts
 from handoffs.models import Project
 from handoffs.protocol.contracts import Contract
@@ -28,6 +28,11 @@ class Command(TransomCommand):
             self.stdout.write(f"Created the project {project.name}")
         for contract, is_new in zip(contracts, store_contracts(project.pk, contracts, operator()), strict=True):
             self.stdout.write(f"{contract.ref}: {'stored' if is_new else 'unchanged'}")
+        applied = {contract.ref for contract in contracts}
+        in_force = {contract.name: contract for contract in all_contracts(project.pk)}
+        for newest in (in_force[each] for each in sorted({contract.name for contract in contracts})):
+            if newest.ref not in applied:
+                self.stderr.write(f"{newest.ref} stays in force. To roll back, apply the text under a higher version.")
 
 
 def _read(path: Path) -> list[Contract]:
