@@ -3,6 +3,8 @@ PORT ?= 8000
 VENV ?= .venv
 WORKERS ?= auto
 BIN := $(VENV)/bin
+# The tests start hundreds of processes, which should not each compile the project.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint bench screenshot pins
 
