@@ -5,6 +5,7 @@ import pytest
 from dashboard.templatetags.sources import hook_settings
 from tests.support.server import ROOT
 
+ARCHITECTURE = ROOT / "docs/architecture.md"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -19,6 +20,13 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_paths_that_the_architecture_names_exist():
+    paths = re.findall(r"`((?:client|dashboard|handoffs|rooms|templates|tests)/[\w/.]*)`", ARCHITECTURE.read_text())
+
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
 def test_the_readme_lists_every_page():
