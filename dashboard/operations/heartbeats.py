@@ -53,5 +53,7 @@ def prove_writable() -> None:
 
 
 def _note(name: str, ballast: bytes = b"") -> None:
-    pulse = Pulse(name=name, seen=Now(), ballast=ballast)
-    Pulse.objects.bulk_create([pulse], update_conflicts=True, unique_fields=["name"], update_fields=["seen", "ballast"])
+    heartbeat = Pulse(name=name, seen=Now(), ballast=ballast)
+    Pulse.objects.bulk_create(
+        [heartbeat], update_conflicts=True, unique_fields=["name"], update_fields=["seen", "ballast"]
+    )

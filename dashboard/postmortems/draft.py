@@ -108,18 +108,18 @@ class Draft:
 
     @cached_property
     def given(self) -> list[Value]:
-        if self._readout is None:
+        if self._detail is None:
             return []
-        terms = self._readout.packet.terms
-        fields = self._readout.fields | {"contracts": terms.ruling.contracts if terms else []}
-        return self._values(fields, _GIVEN, "handoff") + _not_recorded("Payload", self._readout.has_payload)
+        terms = self._detail.packet.terms
+        fields = self._detail.fields | {"contracts": terms.ruling.contracts if terms else []}
+        return self._values(fields, _GIVEN, "handoff") + _not_recorded("Payload", self._detail.has_payload)
 
     @cached_property
     def returned(self) -> list[Value]:
-        if self._readout is None:
+        if self._detail is None:
             return []
-        result = self._readout.result or {}
-        return self._values(result, _RETURNED, "task") + _not_recorded("Output", self._readout.has_output)
+        result = self._detail.result or {}
+        return self._values(result, _RETURNED, "task") + _not_recorded("Output", self._detail.has_output)
 
     @cached_property
     def path(self) -> list[tuple[Handoff, Handoff, str]]:
@@ -163,7 +163,7 @@ class Draft:
         ]
 
     @cached_property
-    def _readout(self) -> PacketDetail | None:
+    def _detail(self) -> PacketDetail | None:
         first = self.lineage.first_break
         return next(details_of(self.snapshot.project_id, [first.packet])) if first else None
 

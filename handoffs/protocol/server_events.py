@@ -1,4 +1,4 @@
-"""What people and the clock do. Each act is an event, admitted like any other."""
+"""What people and the clock do. Each is an event, admitted like any other."""
 
 from handoffs.protocol.admission import admit
 from handoffs.protocol.deadlines import SLOW, running_deadline

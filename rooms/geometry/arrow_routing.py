@@ -1,6 +1,6 @@
 """Coordinates for the floor plan's rooms, and for arrows that never cross one.
 
-Rooms are stacked in columns. An arrow leaves by a door in a side wall, segments up or down the *gutter* between two
+Rooms are stacked in columns. An arrow leaves by a door in a side wall, runs up or down the *gutter* between two
 columns, and gets past a column through a *gap* between two of its rooms. Walls, gutters and gaps all grow to hold what
 uses them, so there is always a way. The many arrows of a hub share one *trunk* and part near their own rooms.
 """
@@ -246,9 +246,9 @@ class _Planner:
             columns = [self.column[way.near], *(column for column, _ in way.gaps), self.column[way.far]]
             for step, gutter in enumerate(way.gutters):
                 if way.ys[step] != way.ys[step + 1]:
-                    run = segments[gutter][way.trunk]
+                    segment = segments[gutter][way.trunk]
                     for end in (step, step + 1):
-                        (run.left if columns[end] == gutter else run.right).add(way.ys[end])
+                        (segment.left if columns[end] == gutter else segment.right).add(way.ys[end])
         return segments
 
     def _spread(self) -> Layout:
@@ -305,7 +305,7 @@ class _Planner:
 
         end = self._label_end(way)
         wall, y = way.walls[end], way.ys[end]
-        if len(points) == 2 and not any(run.passes(y, LABEL_HEIGHT) for run in segments[wall[1]].values()):
+        if len(points) == 2 and not any(each.passes(y, LABEL_HEIGHT) for each in segments[wall[1]].values()):
             x = sum(xs) // 2
         else:
             x = xs[end] + (_CLEARANCE + way.link.label_width // 2) * (1 if self._faces_right(wall) else -1)

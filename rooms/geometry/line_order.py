@@ -30,8 +30,8 @@ class Segment:
 def assign_tracks(segments: Mapping[Key, Segment]) -> dict[Key, int]:
     """Number the lines so that few cross. Lines that do not overlap may share a number."""
     order: list[Key] = []
-    for key, run in segments.items():
-        extra = (_crossings(segments[other], run) - _crossings(run, segments[other]) for other in order)
+    for key, segment in segments.items():
+        extra = (_crossings(segments[other], segment) - _crossings(segment, segments[other]) for other in order)
         costs = list(accumulate(extra, initial=0))
         order.insert(costs.index(min(costs)), key)
     tracks: dict[Key, int] = {}

@@ -152,7 +152,7 @@ def test_ten_thousand_items_are_taken_and_one_more_is_not(api):
     assert names("TRANSOM_MAX_REQUEST_ITEMS", api.post("events", [*items, message(1)]).json())
 
 
-def test_the_costliest_bodies_are_parsed_one_at_a_time_at_either_door(server, api):
+def test_the_costliest_bodies_are_parsed_one_at_a_time_at_either_endpoint(server, api):
     # Each takes some 25 times its size to parse.
     body = b"[" + b"{}," * (7 * MIB) + b"{}]"
 

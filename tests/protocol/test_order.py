@@ -35,7 +35,7 @@ terms = details(
     outputSchema=[None, {"type": "number"}],
     budget=[None, {"toolCalls": 1}],
 )
-happenings = st.one_of(
+later_events = st.one_of(
     st.tuples(st.just("packet.acknowledged"), actors, details(checksum=[None, "sha256:0"])),
     st.tuples(st.just("packet.assigned"), actors, details(target=["coder", "tester"])),
     st.tuples(st.just("packet.rejected"), actors, details(reason=["busy"])),
@@ -63,7 +63,7 @@ def runs(draw):
     for index, packet in enumerate(PACKETS):
         parent = draw(st.sampled_from([None, *PACKETS[:index]]))
         said.append((packet, "packet.created", "planner", {"target": "coder", "parentPacketId": parent, **draw(terms)}))
-    said += [(draw(packets), *happening) for happening in draw(st.lists(happenings, max_size=25))]
+    said += [(draw(packets), *event) for event in draw(st.lists(later_events, max_size=25))]
     events, once = [], set()
     for second, (packet, kind, actor, fields) in enumerate(draw(st.permutations(said))):
         if kind.startswith("escalation."):

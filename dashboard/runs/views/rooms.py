@@ -111,8 +111,8 @@ def _saved_runbook(form: RunbookForm, viewer: Viewer, subject: Subject, name: st
     text, revision = form.cleaned_data["runbook"], form.cleaned_data["revision"]
     try:
         write_runbook(viewer.project.pk, subject, name, text, viewer.user.username, revision)
-    except EditConflict as overtaken:
-        theirs = overtaken.runbook
+    except EditConflict as conflict:
+        theirs = conflict.runbook
         form.theirs = theirs.text
         form.data = {**dict(form.data.items()), "revision": theirs.revision}
         form.add_error(
@@ -127,7 +127,7 @@ def _saved_runbook(form: RunbookForm, viewer: Viewer, subject: Subject, name: st
 
 
 def _seats(request: HttpRequest, viewer: Viewer) -> dict[str, str]:
-    """The seating of the run that the person came from."""
+    """Which room each agent is in, in the run that the person came from."""
     found = snapshot(viewer.project, clean(request.GET.get("run", "")))
     return assign_rooms(found, placements(viewer.project.pk)) if found else {}
 
