@@ -161,7 +161,7 @@ def _text_width(text: str, per_letter: float) -> float:
 def _size(label: str, occupancy: Occupancy, occupants: list[Occupant]) -> tuple[int, int]:
     """From names alone, so that a room keeps its size while the lines in it change."""
     head = 32 + _text_width(label, 8.6) + (88 if occupancy.progress else 0)
-    seats = (60 + _INDENT * each.depth + max(_text_width(each.name, 7.4) + _AGE, 124) for each in occupants)
+    seats = (60 + _INDENT * each.depth + max(_text_width(each.name, 7.4) + _AGE, 140) for each in occupants)
     width = min(max(_NARROWEST, head, *seats), _WIDEST)
     return round(width), _HEAD + _SEAT * max(len(occupants), 1) + _FOOT
 

@@ -147,7 +147,9 @@ def _activity(agent: Agent, handoff: Handoff | None, sent: list[Handoff], scene:
         return tone, "Built on a bad result"
     if tone is Tone.WAITING:
         return tone, "Yet to acknowledge"
-    waiting_on = sum(each.ended is None for each in sent)
+    # A traced agent that has finished has passed control on, and waits for nothing.
+    has_left = handoff is not None and handoff.traced and tone is Tone.DONE
+    waiting_on = 0 if has_left else sum(each.ended is None for each in sent)
     if waiting_on and (handoff is None or handoff.status == "waiting_on_children" or tone is Tone.DONE):
         return Tone.WAITING, f"Waiting on {waiting_on:,} packet{'s' * (waiting_on != 1)}"
     if handoff and tone is Tone.WORKING and handoff.call:

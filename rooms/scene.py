@@ -63,6 +63,7 @@ class Handoff:
     handled: bool = False
     on_path: bool = False
     """Whether it is the first break, or was tainted by it."""
+    traced: bool = False
     guessed: bool = False
     """Only order shows it, or its source is one of several."""
     joins: str | None = None

@@ -159,6 +159,7 @@ def _handoff(
         summary=state.ending.summary if state.ending else "",
         declined=state.reason == "RECEIVER_REJECTED",
         codes=tuple(each.code for each in findings) if findings else (),
+        traced=terms is not None and terms.basis is not None,
         guessed=terms is not None and (terms.basis == "order" or bool(terms.possible_sources)),
         joins=terms.joins if terms else None,
         call=_called(calls) if calls else "",

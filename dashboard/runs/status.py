@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from django.db.models import Count, Q
+from django.db.models import Count, F, Q
 
-from handoffs.models import PacketRow
+from handoffs.models import EventRow, PacketRow
 from handoffs.protocol.runs import Run
 from handoffs.protocol.timestamps import SECOND
 from rooms.durations import roughly
@@ -28,7 +28,7 @@ class Status:
 
 
 def statuses(project_id: int, runs: Iterable[Run], now: int) -> dict[str, Status]:
-    """By run id, in one query."""
+    """By run id."""
     by_id = {run.id: run for run in runs}
     unended = [run.id for run in by_id.values() if not (run.finished or run.waiting)]
     packets = PacketRow.objects.filter(project_id=project_id, run_id__in=unended, unfinished=True)
@@ -36,10 +36,12 @@ def statuses(project_id: int, runs: Iterable[Run], now: int) -> dict[str, Status
         under_way=Count("pk", _UNDER_WAY), traced=Count("pk", _UNDER_WAY & _TRACED), stalled=Count("pk", _STALLED)
     )
     work = {run_id: rest for run_id, *rest in counts}
-    return {run.id: _status(run, now, *work.get(run.id, (0, 0, 0))) for run in by_id.values()}
+    first = EventRow.objects.filter(project_id=project_id, seq__in=[by_id[run_id].first_seq for run_id in unended])
+    delays = dict(first.values_list("run_id", F("received") - F("at")))
+    return {run.id: _status(run, now, delays.get(run.id), *work.get(run.id, (0, 0, 0))) for run in by_id.values()}
 
 
-def _status(run: Run, now: int, under_way: int, traced: int, stalled: int) -> Status:
+def _status(run: Run, now: int, first_delay: int | None, under_way: int, traced: int, stalled: int) -> Status:
     began, last = run.started_at or run.updated, run.last_at or run.updated
     if run.waiting:
         return Status("waiting", Tone.WAITING)
@@ -50,7 +52,7 @@ def _status(run: Run, now: int, under_way: int, traced: int, stalled: int) -> St
         return Status("stalled", Tone.FAILED)
     # Traced work stalls when its process falls silent, so until it does, it is running.
     if traced or now - run.updated < (_QUIET_AT_WORK if under_way else QUIET):
-        # The sender's clock is trusted unless it is ahead of Transom's, or far behind.
-        lag = run.updated - last
-        return Status("running", Tone.WORKING, began if 0 <= lag < _QUIET_AT_WORK else began + lag)
+        # Ages count on Transom's clock. The event that arrived quickest shows best how far the sender's is behind.
+        lag = run.updated - last if first_delay is None else min(first_delay, run.updated - last)
+        return Status("running", Tone.WORKING, began + lag)
     return Status("quiet", Tone.WAITING, min(run.updated, last))

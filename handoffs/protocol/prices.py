@@ -1,9 +1,11 @@
 """What a model call costs by the price list that ships with `genai-prices`. Nothing is fetched."""
 
 import re
-import time
 from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
 from functools import lru_cache
+from operator import mul
 from typing import TYPE_CHECKING
 
 from handoffs.protocol import timestamps
@@ -11,42 +13,52 @@ from handoffs.protocol.call_details import amount, text
 from handoffs.protocol.json_values import Json
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+    from genai_prices.types import ModelInfo, ModelPrice
 
 _LOCAL = ("ollama", "lmstudio", "lm_studio", "vllm", "llamacpp", "llama_cpp")
 """These run a model on the user's own machine, where its maker's price does not apply."""
 _COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
+_rates: dict[tuple[int, int], list[float]] = {}
+"""By the identity of a model's prices, which the list keeps for good, and by tier."""
 
 
 def estimate_cost(details: Json, at: int | None) -> float | None:
     """In US dollars, for the details of a `model.called`. None if they state a cost, or too little for a price."""
-    model = text(details, "model")
-    counts = tuple(int(amount(details, name) or 0) for name in _COUNTS)
-    if not model or not any(counts) or amount(details, "cost") is not None:
+    given, returned, read, written = (int(amount(details, name) or 0) for name in _COUNTS)
+    if not (given or returned) or read + written > given or amount(details, "cost") is not None:
         return None
-    return _cost(model, text(details, "provider"), counts, time.time_ns() // 1000 if at is None else at)
+    name = text(details, "model").lower()
+    model = _find_model(name, text(details, "provider").lower()) if name else None
+    if model is None:
+        return None
+    prices = model.get_prices(datetime.now(UTC) if at is None else timestamps.to_datetime(at))
+    starts = (tier.start for price in vars(prices).values() for tier in getattr(price, "tiers", ()))
+    least = max((start for start in starts if start < given), default=0) + 1
+    key = (id(prices), least)
+    base, *rates = _rates.get(key) or _rates.setdefault(key, _find_rates(prices, least))
+    # A model with no price for tokens may be billed by the minute, the page or the seat.
+    return round(base + sum(map(mul, rates, (given - least, returned, read, written))), 12) or None
 
 
-@lru_cache(maxsize=16_384)
-def _cost(model: str, provider: str, counts: tuple[int, int, int, int], at: int) -> float | None:
-    # The list takes a quarter of a second to import, which a server that sees no model call need not pay.
+def _find_rates(prices: "ModelPrice", least: int) -> list[float]:
+    """The cost of a call with the least input of a tier, and of one more token of each kind.
+
+    Within a tier the cost is linear, and asking the library takes ten times as long as reading the event.
+    """
     from genai_prices import Usage
 
-    listed = _find_model(model.lower(), provider.lower())
-    if listed is None:
-        return None
-    names = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-    usage = Usage(**{name: count for name, count in zip(names, counts, strict=True) if count})
-    try:
-        return round(float(listed.get_prices(timestamps.to_datetime(at)).calc_price(usage)["total_price"]), 12)
-    except ValueError:
-        # Such as more cached tokens than input tokens.
-        return None
+    def cost(given: int = least, **others: int) -> Decimal:
+        return prices.calc_price(Usage(input_tokens=given, **others))["total_price"]
+
+    base = cost()
+    more = (cost(least + 1), cost(output_tokens=1), cost(cache_read_tokens=1), cost(cache_write_tokens=1))
+    return [float(base), *(float(each - base) for each in more)]
 
 
 @lru_cache(maxsize=1024)
 def _find_model(model: str, provider: str) -> "ModelInfo | None":
     """At its provider, or else at its maker: a gateway or a wrapper often gives its own name as the provider."""
+    # The list takes a quarter of a second to import, which a server that sees no model call need not pay.
     from genai_prices.data_snapshot import DataSnapshot, get_snapshot
 
     if provider.startswith(_LOCAL) or model.startswith(_LOCAL):

@@ -32,6 +32,11 @@ def length_in(seconds: float, scene: Scene) -> str:
 
 
 @register.filter
+def seconds_in(moment: int, scene: Scene) -> float:
+    return scene.seconds(moment)
+
+
+@register.filter
 def age_in(since: float | None, scene: Scene) -> str:
     """How long ago something began. It goes on counting while the scene is live."""
     if since is None or scene.steps:

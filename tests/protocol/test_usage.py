@@ -1,12 +1,16 @@
 import itertools
 
+import genai_prices
 import pytest
 from django.core.management import call_command
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from handoffs.ingest.exports import export_lines
 from handoffs.models import Project
 from handoffs.protocol import retraction
 from handoffs.protocol.prices import estimate_cost
+from handoffs.protocol.timestamps import to_datetime
 from handoffs.queries.snapshots import snapshot
 from tests.support.agents import START, Agents
 from tests.support.project_state import take_in
@@ -15,9 +19,9 @@ TOKENS = {"inputTokens": 100, "outputTokens": 20}
 PRICE = 0.000027
 
 
-def usage(given, returned, tokens, cost, estimated=False, unpriced=0):
+def usage(sent, returned, tokens, cost, estimated=False, unpriced=0):
     names = ("inputTokens", "outputTokens", "tokens", "cost", "estimated", "unpricedCalls")
-    return dict(zip(names, (given, returned, tokens, cost, estimated, unpriced), strict=True))
+    return dict(zip(names, (sent, returned, tokens, cost, estimated, unpriced), strict=True))
 
 
 def test_calls_add_up_on_their_packet_and_packets_on_their_run(agents):
@@ -95,11 +99,30 @@ def test_a_price_is_fixed_on_arrival(agents, api, project, monkeypatch):
         ("gpt-4o-mini", "openai", TOKENS | {"cacheReadTokens": 100}, 0.0000195),
         ("gpt-4o-mini", "openai", TOKENS | {"cacheReadTokens": 101}, None),
         ("gpt-4o-mini", "openai", {"inputTokens": 0, "outputTokens": 0}, None),
+        ("whisper-large-v3", "groq", TOKENS, None),
         ("mistral-large", "ollama", TOKENS, None),
     ],
 )
 def test_prices(model, provider, counts, cost):
     assert estimate_cost({"model": model, "provider": provider, "usage": counts}, START * 10**6) == cost
+
+
+@pytest.mark.parametrize("model", ["gpt-4o", "claude-sonnet-4-5", "gemini-2.5-pro", "deepseek-chat"])
+@given(st.sampled_from([0, 199_999, 200_000, 200_001]) | st.integers(0, 10**6), st.integers(1, 10**5), st.data())
+@settings(max_examples=30)
+def test_the_cached_rates_give_the_price_lists_own_answer(model, tokens_in, tokens_out, data):
+    read, written = (data.draw(st.integers(0, tokens_in // 2)) for _ in range(2))
+    at = (START + data.draw(st.integers(0, 86_400))) * 10**6
+    counts = {
+        "input_tokens": tokens_in,
+        "output_tokens": tokens_out,
+        "cache_read_tokens": read,
+        "cache_write_tokens": written,
+    }
+
+    listed = genai_prices.calc_price(genai_prices.Usage(**counts), model, genai_request_timestamp=to_datetime(at))
+
+    assert estimate_cost({"model": model, "usage": counts}, at) == pytest.approx(float(listed.total_price), abs=1e-11)
 
 
 def test_usage_and_the_open_call_are_the_same_in_any_order():
