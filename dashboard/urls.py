@@ -6,6 +6,7 @@ from dashboard.api.routes import api
 
 project_pages = [
     path("", include("dashboard.runs.urls")),
+    path("", include("dashboard.problems.urls")),
     path("", include("dashboard.inbox.urls")),
     path("", include("dashboard.contracts.urls")),
     path("", include("dashboard.imports.urls")),

@@ -1,6 +1,5 @@
 """Figures across runs, and training data."""
 
-from contextlib import suppress
 from itertools import islice
 
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
@@ -10,10 +9,8 @@ from pydantic import BaseModel
 from dashboard.api import replies
 from dashboard.api.auth import caller, run_for
 from dashboard.api.errors import reply
-from dashboard.api.requests import Id, Paging, page
+from dashboard.api.requests import Id, Paging, moment_of, page
 from dashboard.figures.downloads import training_response
-from handoffs.protocol import timestamps
-from handoffs.protocol.refusals import Refused
 from handoffs.queries.figures.aggregates import Aggregate
 from handoffs.queries.figures.collect import collect_samples
 from handoffs.queries.training import Format
@@ -55,6 +52,7 @@ class RouteFigures(HandoffFigures):
     target: str
     flakiness: float | None
     flaky: bool
+    worseSince: str | None
 
 
 class CommonBreak(BaseModel):
@@ -74,7 +72,7 @@ class ProjectFigures(HandoffFigures):
 
 @router.get("/routes", response={**replies.errors(), 200: replies.Page[RouteFigures]})
 def list_routes(request: HttpRequest, paging: Query[Paging], since: str | None = None) -> HttpResponse:
-    """One item for each source and target, flaky routes first. `since` is written like an event's `timestamp`."""
+    """One item for each source and target, the worse or flaky first. `since` is written like an event's `timestamp`."""
     routes = _aggregate(request, since).by_route()
     return page(
         paging,
@@ -106,15 +104,4 @@ def get_training_data(
 
 
 def _aggregate(request: HttpRequest, since: str | None) -> Aggregate:
-    return Aggregate(collect_samples(caller(request).project, _moment(since) if since else None).samples)
-
-
-def _moment(text: str) -> int:
-    value: str | float = text
-    with suppress(ValueError):
-        value = float(text)
-    try:
-        return timestamps.parse(value)
-    except ValueError as error:
-        hint = " (in a URL, write + as %2B)" if " " in text else ""
-        raise Refused("invalid_request", f"since {error}{hint}") from None
+    return Aggregate(collect_samples(caller(request).project, moment_of("since", since)).samples)

@@ -81,6 +81,7 @@ class Run(BaseModel):
     runId: str
     name: str
     tags: list[str]
+    release: str | None
     finished: bool
     counts: Counts
     rooms: list[Room]

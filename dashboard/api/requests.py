@@ -1,6 +1,7 @@
 """Reading what a request brings: its body, its paging and the ids in its query."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import IO, Annotated, Any, TypeVar, cast
 
 from django.http import HttpRequest, HttpResponse
@@ -13,14 +14,16 @@ from pydantic.alias_generators import to_camel
 from dashboard.api.errors import reply
 from handoffs.formats import request_bodies
 from handoffs.ingest.submit import limits
+from handoffs.protocol import timestamps
 from handoffs.protocol.fields import explain, read_name
-from handoffs.protocol.json_values import Json, dump
+from handoffs.protocol.json_values import Json, clean, dump
 from handoffs.protocol.refusals import Refused
 
 T = TypeVar("T")
 Body = TypeVar("Body", bound=BaseModel)
 
 Id = Annotated[str, AfterValidator(read_name)]
+CleanText = Annotated[str, AfterValidator(clean)]
 Seq = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -77,3 +80,17 @@ def documented_body(schema: Json, *media_types: str) -> Json:
     """OpenAPI for a body that the route reads itself."""
     content = {media_type: {"schema": schema} for media_type in media_types or ("application/json",)}
     return {"requestBody": {"required": True, "content": content}}
+
+
+def moment_of(name: str, text: str | None) -> int | None:
+    """A time in a query, written like an event's `timestamp`."""
+    if not text:
+        return None
+    value: str | float = text
+    with suppress(ValueError):
+        value = float(text)
+    try:
+        return timestamps.parse(value)
+    except ValueError as error:
+        hint = " (in a URL, write + as %2B)" if " " in text else ""
+        raise Refused("invalid_request", f"{name} {error}{hint}") from None

@@ -11,6 +11,7 @@ from dashboard.api import (
     figures,
     hooks,
     imports,
+    problems,
     records,
     reports,
     runs,
@@ -43,7 +44,19 @@ api = _Api(
     urls_namespace="api",
 )
 handle_errors(api)
-for module in (events, runs, escalations, approval_rules, contracts, imports, records, hooks, figures, reports):
+for module in (
+    events,
+    runs,
+    problems,
+    escalations,
+    approval_rules,
+    contracts,
+    imports,
+    records,
+    hooks,
+    figures,
+    reports,
+):
     api.add_router("/api/v1", module.router)
 api.add_router("/v1", traces.router)
 api.add_router("/.well-known", approval_rules.keys_router)

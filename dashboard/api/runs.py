@@ -5,18 +5,20 @@ from itertools import dropwhile
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
-from ninja import Query, Router
+from ninja import Field, Query, Router, Schema
 from pydantic import BaseModel
 
 from dashboard.api import replies
 from dashboard.api.auth import caller, run_for, run_of_packet_for
 from dashboard.api.errors import reply
-from dashboard.api.requests import Paging, Seq, body_as, documented_body, page
+from dashboard.api.requests import CleanText, Paging, Seq, body_as, documented_body, moment_of, page
 from dashboard.server.threads import streamed
 from handoffs.actions.escalations import judge
 from handoffs.actions.tokens import sender_of
 from handoffs.ingest.exports import export_lines
 from handoffs.models import Role, RunRow, Token
+from handoffs.problems.queries import filter_runs
+from handoffs.problems.reviewing import READER_SECONDS, catch_up
 from handoffs.protocol.fields import Text, VerdictName
 from handoffs.protocol.json_values import Json, brief
 from handoffs.queries.calls import call_view, calls_of, with_content
@@ -33,11 +35,23 @@ class VerdictBody(BaseModel):
     notes: Text | None = None
 
 
+class RunFilters(Schema):
+    release: CleanText | None = None
+    brokenBy: CleanText | None = Field(None, description="The agent that the first break blames")
+    problemId: CleanText | None = None
+    since: str | None = Field(None, description="Of the run's last event or, with `problemId`, of a packet that has it")
+    until: str | None = Field(None, description="As `since`, and not included")
+
+
 @router.get("/runs", response={**replies.errors(), 200: replies.Page[replies.Run]})
-def list_runs(request: HttpRequest, paging: Query[Paging]) -> HttpResponse:
-    """Newest first."""
+def list_runs(request: HttpRequest, paging: Query[Paging], only: Query[RunFilters]) -> HttpResponse:
+    """Newest first. Each filter is exact."""
     project = caller(request).project
+    if only.release or only.brokenBy or only.problemId:
+        catch_up(project.pk, READER_SECONDS)
     rows = RunRow.objects.filter(project=project, opened__lt=paging.cursor or 2**63 - 1).order_by("-opened")
+    since, until = moment_of("since", only.since), moment_of("until", only.until)
+    rows = filter_runs(project.pk, rows, only.release, only.brokenBy, only.problemId, since=since, until=until)
     placed = placements(project.pk)
     runs = (snapshot(project, run_id) for run_id in rows.values_list("run_id", flat=True)[: paging.size + 1])
     return page(paging, filter(None, runs), lambda run: _run_view(run, placed), lambda run: run.run.first_seq)
@@ -121,6 +135,7 @@ def _run_view(snapshot: Snapshot, placed: dict[str, str]) -> Json:
         "runId": run.id,
         "name": run.title,
         "tags": run.tags,
+        "release": run.release or None,
         "finished": run.finished,
         "counts": {"events": run.events, "packets": run.packets, "messages": run.messages},
         "rooms": [{"name": name, "agents": agents} for name, agents in by_room(assign_rooms(snapshot, placed)).items()],

@@ -1,8 +1,10 @@
 """A JSON value of any size as a small piece of HTML, with the fields at fault marked."""
 
 import json
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from html import unescape
 from typing import Any
 
 from django.utils.html import escape
@@ -17,6 +19,10 @@ _MOST_LETTERS, _MOST_LINES, _MOST_IN_A_TEXT, _MOST_ITEMS, _DEEPEST = 2_400, 60, 
 class Preview:
     html: SafeString
     shortened: bool
+
+    @property
+    def text(self) -> str:
+        return unescape(re.sub("</?mark>", "", self.html))
 
 
 def preview(value: Any, root: str = "", faults: Collection[str] = ()) -> Preview:

@@ -237,6 +237,8 @@ def _route_row(scope: Scope, route: Route, aggregate: Aggregate) -> dict[str, An
         **ends,
         "link": scope.link(**ends),
         "flaky": aggregate.flaky and percent(aggregate.flakiness),
+        "worse_since": aggregate.worse_since,
+        "broken": scope.behind("broken", **ends),
         "failing": aggregate.sums["broken"] and not aggregate.sums["sound"],
         "cells": [(text, mark and scope.behind(mark, **ends)) for text, mark in _cells(aggregate)],
     }

@@ -11,6 +11,9 @@ _WHEN = {
     Trigger.REJECTED: "A handoff is rejected",
     Trigger.UNACKNOWLEDGED: "A handoff goes unacknowledged",
     Trigger.FIRST_BREAK: "A run has its first break",
+    Trigger.NEW_PROBLEM: "A problem is new (one message, however many runs have it)",
+    Trigger.RETURNED: "A resolved problem returns",
+    Trigger.RISING: "A problem becomes much more frequent",
 }
 
 

@@ -3,10 +3,12 @@
 from dashboard.links import link, public_url
 from handoffs.notifications.deliveries import send_due
 from handoffs.notifications.digests import gather
+from handoffs.notifications.problem_messages import gather_problems
 
 
 def deliver_notifications(now: int) -> bool:
     more_notices = gather(now, address)
+    gather_problems(now, address)
     send_due(address)
     return more_notices
 

@@ -31,7 +31,8 @@ _FORM_METHODS = ["GET", "HEAD", "POST"]
 @project_page(Role.ADMIN)
 @require_http_methods(_FORM_METHODS)
 def notifications(request: HttpRequest, viewer: Viewer) -> HttpResponse:
-    blank = Rule(project=viewer.project, channel=Channel.APPRISE, triggers=f"{Trigger.RAISED} {Trigger.EXPIRING}")
+    ticked = (Trigger.RAISED, Trigger.EXPIRING, Trigger.NEW_PROBLEM, Trigger.RETURNED, Trigger.RISING)
+    blank = Rule(project=viewer.project, channel=Channel.APPRISE, triggers=" ".join(ticked))
     form = RuleForm(blank, request.POST if request.method == "POST" else None)
     if form.is_valid():
         with transaction.atomic():

@@ -18,6 +18,7 @@ STATES: dict[str, tuple[str, Callable[[Handoff], bool]]] = {
     "approval": ("Needs approval", lambda each: each.tone is Tone.APPROVAL),
     "tainted": ("Tainted", lambda each: each.tone is Tone.TAINTED),
     "handled": ("Recovered", lambda each: each.handled and each.tone in PROBLEMS),
+    "warned": ("With warnings", lambda each: bool(each.codes) and each.tone not in (*PROBLEMS, Tone.APPROVAL)),
     "waiting": ("Sent", lambda each: each.tone is Tone.WAITING),
     "working": ("Working", lambda each: each.tone is Tone.WORKING),
     "done": ("Done", lambda each: each.tone is Tone.DONE),

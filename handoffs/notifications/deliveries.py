@@ -11,7 +11,7 @@ from django.db import connection, transaction
 from django.db.models import Min, QuerySet
 
 from handoffs import clock, wakeups
-from handoffs.notifications import channels, failures, items
+from handoffs.notifications import channels, failures, items, problem_messages
 from handoffs.notifications.channels import Undeliverable
 from handoffs.notifications.models import Delivery, Rule
 from handoffs.protocol import timestamps
@@ -98,15 +98,22 @@ def _send_for(rule_id: int, address: items.Address) -> None:
 def _lease(delivery: Delivery, address: items.Address) -> bool:
     """Take a message, cut down to what is still true. Of competing processes, one finds the row as it read it."""
     unchanged = Delivery.objects.filter(pk=delivery.pk, attempts=delivery.attempts, due=delivery.due)
-    if delivery.topic != "test":
-        run = snapshot(delivery.rule.project, delivery.run_id)
-        if run is None or not items.compose(delivery, run, address):
-            unchanged.update(state=State.OUTDATED, due=None, first_break=None, notices="")
-            _announce(delivery.rule, delivery.rule.failing)
-            return False
+    if not _compose(delivery, address):
+        unchanged.update(state=State.OUTDATED, due=None, first_break=None, notices="")
+        _announce(delivery.rule, delivery.rule.failing)
+        return False
     delivery.attempts += 1
     content = {"body": delivery.body, "first_break": delivery.first_break}
     return bool(unchanged.update(state=State.SENDING, due=clock.now() + LEASE, attempts=delivery.attempts, **content))
+
+
+def _compose(delivery: Delivery, address: items.Address) -> bool:
+    if delivery.topic == "test":
+        return True
+    if delivery.topic == problem_messages.TOPIC:
+        return problem_messages.compose(delivery, address)
+    run = snapshot(delivery.rule.project, delivery.run_id)
+    return run is not None and items.compose(delivery, run, address)
 
 
 def _attempt(delivery: Delivery) -> Undeliverable | None:

@@ -52,4 +52,8 @@ def _digest(rule: Rule, run_id: str, topic: str, now: int, address: Address) -> 
         delivery = Delivery(rule=rule, run_id=run_id, topic=topic, notices=dump(wanted), created=now, due=now)
         if run and wanted and compose(delivery, run, address):
             delivery.save()
-            rule.deliveries.filter(created__lt=now - _KEPT, due=None).delete()
+            forget_old(rule, now)
+
+
+def forget_old(rule: Rule, now: int) -> None:
+    rule.deliveries.filter(created__lt=now - _KEPT, due=None).delete()

@@ -16,7 +16,7 @@ Address = Callable[..., str]
 Wanted = Collection[tuple[str, str]]
 """Each notice's trigger and subject."""
 
-_MOST_ITEMS = 20
+MOST_ITEMS = 20
 
 
 def compose(delivery: Delivery, run: Snapshot, address: Address) -> bool:
@@ -26,7 +26,7 @@ def compose(delivery: Delivery, run: Snapshot, address: Address) -> bool:
     if not found:
         return False
     project, first = delivery.rule.project.name, found[0]
-    for item in found[:_MOST_ITEMS]:
+    for item in found[:MOST_ITEMS]:
         page, key = ("packet", "packetId") if is_problem else ("escalation", "escalationId")
         item["url"] = address(page, project, item[key])
     whole = address("run", project, run.run.id) if is_problem else address("inbox", project)
@@ -36,7 +36,7 @@ def compose(delivery: Delivery, run: Snapshot, address: Address) -> bool:
         "runName": run.run.title,
         "url": first["url"] if len(found) == 1 else whole,
         "counts": Counter(item["type"] for item in found),
-        "items": found[:_MOST_ITEMS],
+        "items": found[:MOST_ITEMS],
     }
     kind = first["type"] if len(found) == 1 else "digest"
     delivery.body = dump({"type": kind, "timestamp": timestamps.iso(delivery.created), "data": data})

@@ -18,6 +18,9 @@ class Trigger(models.TextChoices):
     REJECTED = "packet.rejected", "Rejected"
     UNACKNOWLEDGED = "packet.unacknowledged", "Unacknowledged"
     FIRST_BREAK = "run.first_break", "First break"
+    NEW_PROBLEM = "problem.new", "New problem"
+    RETURNED = "problem.returned", "Problem returned"
+    RISING = "problem.rising", "Problem rising"
 
 
 class Channel(models.TextChoices):

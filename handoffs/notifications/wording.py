@@ -35,7 +35,8 @@ def text(message: Json) -> str:
     data = message["data"]
     if "items" not in data:
         return f"This is a test from Transom. Notifications for this rule will arrive here.\n{data['url']}"
-    lines = [f"Run: {inert(data['runName'], 100)}", *map(_line, data["items"][:_MOST_LINES])]
+    lines = [f"Run: {inert(data['runName'], 100)}"] if "runName" in data else []
+    lines += map(_line, data["items"][:_MOST_LINES])
     if (more := sum(data["counts"].values()) - _MOST_LINES) > 0:
         lines.append(f"And {more:,} more.")
     return "\n".join([*lines, data["url"]])
@@ -43,6 +44,10 @@ def text(message: Json) -> str:
 
 def _line(item: Json) -> str:
     label = Trigger(item["type"]).label
+    if "problemId" in item:
+        route = f"{inert(item['source'], 60)} to {inert(item['target'], 60)}"
+        since = f", first in release {inert(item['firstRelease'], 60)}" if item["firstRelease"] else ""
+        return f"{label}: {route}. {inert(item['title'])}. Handoffs so far: {item['count']:,}{since}."
     if "question" not in item:
         return f"{label}: {inert(item['source'], 60)} to {inert(item['target'], 60)}. {inert(item['message'])}"
     expiry = item["expiresAt"] and timestamps.to_datetime(timestamps.parse(item["expiresAt"]))

@@ -3,8 +3,9 @@
 from django.dispatch import Signal
 
 from handoffs import clock, wakeups
+from handoffs.models import Learning
 from handoffs.problems.models import Problem, State
-from handoffs.problems.reviewing import catch_up
+from handoffs.problems.reviewing import READER_SECONDS, catch_up
 from handoffs.protocol.events import Sender
 from handoffs.protocol.payload_shapes import field_name
 from handoffs.protocol.routes import Route, ends_of
@@ -15,17 +16,18 @@ from handoffs.store.writer import write
 answered = Signal()
 """Sent with `project_id`, `person`, `action`, `subject` and `detail` inside the transaction, for the audit."""
 
-_ACTIONS = {State.OPEN: "reopened problem", State.RESOLVED: "resolved problem", State.IGNORED: "ignored problem"}
+CHOSEN_STATES = {State.OPEN: "reopened problem", State.RESOLVED: "resolved problem", State.IGNORED: "ignored problem"}
+"""The states that a person can choose, and what the audit calls that."""
 
 
 def set_state(project_id: int, problem_id: str, state: State, person: Sender) -> None:
     def change(project_state: StoredProjectState) -> None:
         for problem in Problem.objects.filter(project_id=project_id, problem_id=problem_id).exclude(state=state):
             _change(project_state, problem, state, person, "")
-            _tell(project_id, person, _ACTIONS[state], problem.title, problem.route, f"Problem: {problem_id}")
+            _tell(project_id, person, CHOSEN_STATES[state], problem.title, problem.route, f"Problem: {problem_id}")
 
     # Or a packet that came before would seem to have come after, and bring the problem back.
-    catch_up(project_id, seconds=2)
+    catch_up(project_id, READER_SECONDS)
     write(project_id, change)
     wakeups.announce([wakeups.project_topic(project_id)])
 
@@ -35,6 +37,8 @@ def accept_as_normal(project_id: int, key: str, path: str | None, person: Sender
 
     def accept(project_state: StoredProjectState) -> None:
         route = project_state.route(key)
+        if route == Route():
+            return
         if path:
             route.make_optional({path})
         else:
@@ -44,18 +48,31 @@ def accept_as_normal(project_id: int, key: str, path: str | None, person: Sender
         _resolve(project_state, key, "unusual_payload" if path else "unusually_slow", path, person, reason)
         _tell(project_id, person, "accepted as normal", field_name(path) if path else "Slow work", key)
 
-    catch_up(project_id, seconds=2)
+    catch_up(project_id, READER_SECONDS)
     write(project_id, accept)
     wakeups.announce([wakeups.project_topic(project_id)])
 
 
 def learn_again(project_id: int, key: str, person: Sender) -> None:
     def forget(project_state: StoredProjectState) -> None:
+        if project_state.route(key) == Route():
+            return
         project_state.routes[key] = Route()
         routes.save(project_id, {key: project_state.routes[key]}, some_are_new=False)
         _tell(project_id, person, "restarted learning", " to ".join(ends_of(key)), key)
 
     write(project_id, forget)
+
+
+def switch_learning(project_id: int, enabled: bool, person: Sender) -> None:
+    def switch(project_state: StoredProjectState) -> None:
+        learning, _ = Learning.objects.get_or_create(project_id=project_id)
+        if learning.enabled != enabled:
+            Learning.objects.filter(pk=learning.pk).update(enabled=enabled)
+            action = f"switched learning {'on' if enabled else 'off'}"
+            answered.send(Learning, project_id=project_id, person=person, action=action, subject="", detail="")
+
+    write(project_id, switch)
 
 
 def _resolve(

@@ -144,6 +144,10 @@ class Problem(Row):
         return self.breaks > 0 or self.frequent
 
     @property
+    def tone(self) -> str:
+        return "warning" if not self.breaks else "unacknowledged" if self.code == "unacknowledged" else "failed"
+
+    @property
     def occurrences(self) -> models.QuerySet["Occurrence"]:
         return Occurrence.objects.filter(project_id=self.project_id, problem_id=self.problem_id)
 

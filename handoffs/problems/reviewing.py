@@ -28,6 +28,9 @@ from handoffs.store import sql
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import Unavailable, write
 
+READER_SECONDS = 2
+"""How long a program that reads problems is kept waiting for the runs that have changed."""
+
 _BATCH_RUNS = 500
 _BATCH_PACKETS = 2_500
 _LARGE_RUN = 500

@@ -37,5 +37,6 @@ def summarize(lineage: Lineage) -> Summary:
             summary.failed += 1
     # A packet that is held for a person is their question, and no break yet.
     if (first := lineage.first_break) and (summary.rejected or summary.unacknowledged or summary.failed):
-        summary.broken_by, summary.why = first.agent or UNKNOWN, brief(first.finding.message, 200)
+        summary.broken_by = first.agent or UNKNOWN
+        summary.why = brief(first.finding.message.removeprefix(f"{first.agent} failed: "), 200)
     return summary

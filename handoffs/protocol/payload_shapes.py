@@ -87,6 +87,16 @@ def paths_of(shape: Shape, here: str = ROOT) -> Iterator[tuple[str, Shape]]:
         yield from paths_of(shape.items, here + _step(None))
 
 
+def locate(payload: Any, path: str) -> str:
+    """`payload.lines[3].sku` for `payload.lines[].sku`: the first place there that stands out from the others."""
+    if "[]" not in path:
+        return path
+    places = _ends(list(_places(payload, path, ROOT, ROOT)))
+    kinds = [_fault([value], kind := _TYPES.get(type(value), "")) or kind for _, value in places]
+    odd = (kind for kind in kinds if kind not in TYPE_WORDS)
+    return places[kinds.index(next(odd, None) or min(kinds, key=kinds.count))][0] if places else path
+
+
 def is_within(path: str, outer: str) -> bool:
     return path == outer or path.startswith((f"{outer}.", f"{outer}["))
 
@@ -118,6 +128,20 @@ def _compare(shape: Shape, values: list[Any], trail: list[str | None], found: li
         _compare(each, _field(values, key), [*trail, key], found)
     if shape.items:
         _compare(shape.items, _items(values), [*trail, None], found)
+
+
+def _places(value: Any, path: str, here: str, exactly: str) -> Iterator[tuple[str, Any]]:
+    if here == path:
+        yield exactly, value
+    elif type(value) is list and is_within(path, inner := here + _step(None)):
+        for index in _ends(list(range(len(value)))):
+            yield from _places(value[index], path, inner, f"{exactly}[{index}]")
+    elif type(value) is dict:
+        key = next((key for key in value if is_within(path, here + _step(key))), None)
+        if key is None:
+            yield exactly + path.removeprefix(here), _MISSING
+        else:
+            yield from _places(value[key], path, here + _step(key), f"{exactly}.{key}")
 
 
 def _fault(values: list[Any], expected: str) -> str | None:

@@ -68,7 +68,14 @@ def explained(finding: Finding) -> str:
     """A finding's message, with the field at fault set as code."""
     if finding.path and finding.message.startswith(finding.path):
         return format_html("<code>{}</code>{}", finding.path, finding.message.removeprefix(finding.path))
-    return finding.message
+    return with_code(finding.message)
+
+
+@register.filter
+def with_code(message: str) -> str:
+    """A message that opens with a field's name in backticks, with that set as code."""
+    name, closed, rest = message[1:].partition("`")
+    return format_html("<code>{}</code>{}", name, rest) if message.startswith("`") and closed else message
 
 
 @register.filter

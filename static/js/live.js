@@ -173,7 +173,9 @@
       event.preventDefault();
       const fields = [...new FormData(form, event.submitter)].filter(([, value]) => value !== "");
       const url = `${location.pathname}?${new URLSearchParams(fields)}`.replace(/\?$/, "");
-      visit(url, { history: document.activeElement.type === "search" && location.search ? "replace" : "push" });
+      // Typing on refines the search that is shown. Its first letter is a step that Back can undo.
+      const { type, name } = document.activeElement;
+      visit(url, { history: type === "search" && new URLSearchParams(location.search).has(name) ? "replace" : "push" });
     }
   }, true);
 

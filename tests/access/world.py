@@ -63,6 +63,7 @@ class World(Tenant):
             "run_id": agents.run,
             "packet_id": packet,
             "escalation_id": escalation,
+            "problem_id": api.items("problems")[0]["problemId"],
             "seq": 1,
             "key": "first",
             "name": "refunds",

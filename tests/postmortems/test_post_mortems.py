@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from dashboard.postmortems.markdown_report import _text
+from dashboard.display.markdown import as_text
 from dashboard.postmortems.models import Action, Comment, PostMortem, Revision
 from handoffs.models import Project
 from tests.postmortems.stories import refund
@@ -175,7 +175,7 @@ def test_agents_text_stays_text(api, signed_in):
 
 @given(st.lists(st.sampled_from([*"ab1 _*`~[]()<>&#;!\\|-+.:@=\n", "http://", "&amp;"])).map("".join))
 def test_any_text_reads_the_same_in_a_ticket(text):
-    html = MARKDOWN.render(_text(text))
+    html = MARKDOWN.render(as_text(text))
 
     assert set(re.findall(r"</?(\w+)", html)) <= {"p", "code"}
     assert unescape(re.sub(r"</?\w+>", "", html)).split() == text.split()

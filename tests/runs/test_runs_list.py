@@ -56,7 +56,7 @@ def test_runs_are_found_by_what_people_remember(two_runs, listed, query, expecte
 
 
 def test_a_search_says_when_it_left_old_objectives_out_and_can_read_them_all(api, listed, clock, monkeypatch):
-    monkeypatch.setattr("dashboard.runs.views.runs_list.SEARCHED", 2)
+    monkeypatch.setattr("dashboard.runs.filters.SEARCHED", 2)
     for run in ("old", "middle", "new"):
         assert "Search them all" not in listed(q="annual").text
         Agents(api(), run).hand_off(objective="Set the annual report")
@@ -79,16 +79,13 @@ def test_a_failure_that_a_retry_mended_is_no_longer_a_problem(agents, listed):
     assert runs(listed(show="problems")) == []
 
 
-def test_what_needs_attention_is_above_the_list_until_it_is_old(two_runs, listed, clock):
+def test_questions_and_open_problems_are_above_the_list(two_runs, listed):
     text = words(listed())
+
     assert "1 waiting for a person Refund 900 EUR?" in text
-    assert "Broken lately Refund request policy-scout: output.days" in text
-    assert "Unacknowledged lately planner → notifier" in text
+    assert "1 open problem Verification failed at output.days" in text
     assert "1 needs approval 1 rejected 1 failed 1 unacknowledged" in text
-
-    clock.advance(2 * 86_400)
-
-    assert "lately" not in words(listed()) and "1 waiting for a person" in words(listed())
+    assert "Broken by policy-scout" in text
 
 
 def test_a_run_that_recovered_needs_no_attention(agents, listed):
@@ -121,13 +118,14 @@ def test_refused_events_are_listed_with_their_reason(agents, listed):
 
 def test_the_list_pages_to_its_end_at_a_fixed_cost(api, listed):
     def cost():
+        listed()
         with CaptureQueriesContext(connection) as queries:
             listed()
         return len(queries)
 
     sender = api()
     Agents(sender, "first").say("a", "hello")
-    before, many = cost(), Agents()
+    before, many = cost() + 1, Agents()  # A second page needs a count.
     for number in range(60):
         many.run = f"run {number}"
         many.say("a", "hello")

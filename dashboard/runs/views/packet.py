@@ -21,6 +21,7 @@ from handoffs import clock, wakeups
 from handoffs.models import EventRow
 from handoffs.protocol.json_values import Json, brief, clean
 from handoffs.protocol.packets import Packet
+from handoffs.protocol.payload_shapes import locate
 from handoffs.protocol.terms import is_empty
 from handoffs.queries.calls import call_view, calls_of, with_content
 from handoffs.queries.missing_keys import missing_key
@@ -160,7 +161,9 @@ def packet_context(
     """For runs/packet_body.html. Raw events are listed from the first after that seq."""
     packet, findings = found.packets[packet_id], found.lineage.findings[packet_id]
     (detail,) = details_of(found.project_id, [packet])
-    sent = {each.path for each in findings if each.path and each.side == "handoff"}
+    sent = {
+        locate(detail.fields.get("payload"), each.path) for each in findings if each.path and each.side == "handoff"
+    }
     returned = {each.path for each in findings if each.path and each.side == "task"}
     if lacking := missing_key(found.project_id, packet):
         sent.add(f"payload.{lacking}")

@@ -34,7 +34,7 @@ _MOST_CHOICES, _MOST_CARDS = 100, 3
 
 @dataclass(frozen=True, slots=True)
 class Chip:
-    tone: Tone
+    tone: str
     text: str
     link: str
     current: bool = False
@@ -130,11 +130,12 @@ def _most_telling_room(scene: Scene, rooms: list[str]) -> str | None:
 
 
 def _chips(scene: Scene, selection: Selection) -> Iterator[Chip]:
-    problems = [each for each in scene.handoffs if each.tone in PROBLEMS]
-    for state in ("rejected", "failed", "unacknowledged", "handled"):
+    problems = [each for each in scene.handoffs if each.tone in PROBLEMS or each.codes]
+    for state in ("rejected", "failed", "unacknowledged", "handled", "warned"):
         label, test = STATES[state]
         if found := list(filter(test, problems)):
-            tone = Tone.DONE if all(each.handled for each in found) else found[0].tone
+            worst = Tone.DONE if all(each.handled for each in found) else found[0].tone
+            tone = "warning" if state == "warned" else worst
             current = selection.values.get("state") == state
             link = selection.link("state", "start") if current else selection.link(*FILTERS, "start", state=state)
             yield Chip(tone, f"{len(found):,} {label.lower()}", link, current)

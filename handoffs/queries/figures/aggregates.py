@@ -7,9 +7,11 @@ from functools import cached_property
 from itertools import pairwise
 from math import ceil
 
+from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import Json
 from handoffs.protocol.usage import Usage, total
 from handoffs.queries.figures.samples import Route, Sample
+from handoffs.queries.figures.turning_points import turn_for_the_worse
 
 _FLAKY_FROM = 0.1
 
@@ -74,10 +76,16 @@ class Aggregate:
 
     @property
     def flaky(self) -> bool:
-        return self._flips >= 2 and (self.flakiness or 0) >= _FLAKY_FROM
+        return self._flips >= 2 and (self.flakiness or 0) >= _FLAKY_FROM and self.worse_since is None
+
+    @cached_property
+    def worse_since(self) -> int | None:
+        """When it began to break far more often, if it still does."""
+        index = turn_for_the_worse(self._outcomes)
+        return None if index is None else self._settled[index].at
 
     def by_route(self) -> dict[Route, "Aggregate"]:
-        """Flaky routes first, then the most broken, then the busiest."""
+        """Those that got worse first, then the flaky, then the most broken, then the busiest."""
         aggregates = {route: Aggregate(samples) for route, samples in _grouped(self.samples).items()}
         sent = [route for route, aggregate in aggregates.items() if aggregate.sums["sent"]]
         return {
@@ -94,7 +102,8 @@ class Aggregate:
         return sorted(breaks, key=lambda each: (-each.runs, -each.latest.at))
 
     def route_view(self) -> Json:
-        return {**self._view(), "flakiness": self.flakiness, "flaky": self.flaky}
+        worse = None if self.worse_since is None else timestamps.iso(self.worse_since)
+        return {**self._view(), "flakiness": self.flakiness, "flaky": self.flaky, "worseSince": worse}
 
     def project_view(self) -> Json:
         breaks = [
@@ -123,7 +132,7 @@ class Aggregate:
 
     def _rank(self) -> tuple[float, ...]:
         flakiness = (self.flakiness or 0) if self.flaky else 0
-        return -flakiness, -self.sums["broken"] / self.sums["sent"], -self.sums["sent"]
+        return self.worse_since is None, -flakiness, -self.sums["broken"] / self.sums["sent"], -self.sums["sent"]
 
     @cached_property
     def _acks(self) -> list[float]:
@@ -134,9 +143,12 @@ class Aggregate:
         return sorted(each.completion_ms for each in self.samples if each.completion_ms is not None)
 
     @cached_property
+    def _settled(self) -> list[Sample]:
+        return [each for each in self.samples if ("sound", 1) in each.marks or ("broken", 1) in each.marks]
+
+    @cached_property
     def _outcomes(self) -> list[bool]:
-        broken, sound = ("broken", 1), ("sound", 1)
-        return [broken in each.marks for each in self.samples if sound in each.marks or broken in each.marks]
+        return [("broken", 1) in each.marks for each in self._settled]
 
     @cached_property
     def _flips(self) -> int:

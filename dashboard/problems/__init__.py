@@ -1,0 +1,1 @@
+"""The pages of problems, and of what is usual on a route."""
