@@ -21,10 +21,10 @@ class Figure(NamedTuple):
 
 
 @contextmanager
-def fresh_server():
+def fresh_server(**environment):
     """On PostgreSQL if DATABASE_URL is set."""
     with tempfile.TemporaryDirectory() as folder:
-        server = Server(folder).start()
+        server = Server(folder, **environment).start()
         try:
             yield server
         finally:
