@@ -15,7 +15,7 @@ class _Id:
     regex = "[^/]+"
 
     def to_python(self, segment: str) -> str:
-        return clean(_KEPT_ENCODED.sub(lambda match: unquote(match[0]), segment))
+        return decoded(segment)
 
     def to_url(self, value: object) -> str:
         return str(value).replace("%", "%25").replace("/", "%2F")
@@ -27,6 +27,11 @@ register_converter(_Id, "id")
 def routable(raw_path: bytes) -> str:
     """A request's path decoded as usual, except for the slashes and percent signs within its segments."""
     return unquote(_KEPT_ENCODED.sub(r"%25\1", raw_path.decode("ascii")))
+
+
+def decoded(part: str) -> str:
+    """A part of a `routable` path, with its slashes and percent signs decoded too."""
+    return clean(_KEPT_ENCODED.sub(lambda match: unquote(match[0]), part))
 
 
 def link(name: str, /, *arguments: object, **query: object) -> str:
