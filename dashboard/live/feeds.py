@@ -62,6 +62,12 @@ def live_page(
     return register
 
 
+@live_page("frame", topics=lambda viewer, query: [])
+def _frame(viewer: Viewer, query: QueryDict) -> str:
+    """For a page that is not live itself. Every feed adds the inbox's count."""
+    return ""
+
+
 def live_url(viewer: Viewer, name: str, query: Mapping[str, object] | None = None) -> str:
     encoded = query.urlencode() if isinstance(query, QueryDict) else urlencode(query or {}, doseq=True)
     return f"/ws/p/{quote(viewer.project.name, safe='')}/{name}/?{encoded}"

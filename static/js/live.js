@@ -2,6 +2,7 @@
 //
 // A view puts `live_url` in its context. The server then pushes elements marked hx-swap-oob="outerMorph", which are
 // merged into those with the same id. Give an id to anything that holds a field, the focus or a scroll position.
+// Any other page of a project has a socket too, for the inbox's count and to know when the server is away (data-away).
 // An update leaves alone what the reader has typed, ticked, opened or closed.
 //
 //   data-follow     on a scrolling element: stay at its end while the reader is there
@@ -24,7 +25,7 @@
   };
 
   function announce(state, label, notice) {
-    if (root.dataset.live === state) return;
+    if (root.dataset.live === state || !document.getElementById("live-status")) return;
     root.dataset.live = state;
     document.getElementById("live-status").textContent = label;
     Object.assign(document.getElementById("stale-notice"), { hidden: !notice, textContent: notice ?? "" });
@@ -38,6 +39,7 @@
   }
 
   function goStale() {
+    root.dataset.away = "";
     const since = new Date(heardAt).toLocaleTimeString();
     announce("stale", "Not live", `Not live. This is how things stood at ${since}. Reconnecting…`);
   }
@@ -71,6 +73,7 @@
       announce("ended", "Signed out", "Not live: you were signed out, or lost access. Reload the page to sign in.");
       return;
     }
+    root.dataset.away = "";
     staleTimer ??= setTimeout(goStale, GRACE_MS);
     retryTimer = setTimeout(connect, Math.min(5_000, 250 * 2 ** failures++) * (0.75 + Math.random() / 2));
   });
@@ -79,6 +82,7 @@
   document.addEventListener("htmx:ws:after:message:incoming", () => {
     heardAt = Date.now();
     failures = 0;
+    delete root.dataset.away;
     staleTimer = clearTimeout(staleTimer);
     announce("live", "Live");
     expectWithin(SILENCE_MS);
@@ -87,6 +91,15 @@
   addEventListener("online", () => connect());
   addEventListener("offline", () => document.getElementById("live") && goStale());
   addEventListener("pageshow", (event) => event.persisted && connect());
+
+  // Chromium 156 crashes when moveBefore moves a field together with its datalist, as a merge may.
+  const { moveBefore } = Element.prototype;
+  Element.prototype.moveBefore = function (node, next) {
+    if (moveBefore && !node.matches("datalist, [list]") && !node.querySelector("datalist, [list]")) return moveBefore.call(this, node, next);
+    const focused = document.activeElement;
+    this.insertBefore(node, next);
+    if (node.contains(focused)) focused.focus({ preventScroll: true });
+  };
 
   function edited(field) {
     if (field instanceof HTMLSelectElement) return field === document.activeElement || "edited" in field.dataset;
@@ -126,10 +139,10 @@
     let page;
     try {
       const response = await fetch(url, { signal });
-      if (!response.ok || response.redirected) return location.assign(url);
+      if (!response.ok || response.redirected) return transom.whenBack(() => location.assign(url));
       page = new DOMParser().parseFromString(await response.text(), "text/html");
     } catch {
-      if (!signal.aborted) location.assign(url);
+      if (!signal.aborted) transom.whenBack(() => location.assign(url));
       return;
     }
     if (entry) history[`${entry}State`](null, "", url);
