@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from functools import lru_cache
 
-from django.db import transaction
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
@@ -16,31 +15,16 @@ LONGEST = 20_000
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 
 
-class EditConflict(Exception):
-    """Someone else saved the runbook after this writer had opened it."""
-
-    def __init__(self, runbook: Runbook) -> None:
-        self.runbook = runbook
-
-
 def runbooks_for(project_id: int, room: str | None, agents: Collection[str] = ()) -> list[Runbook]:
     """The room's runbook and then its agents', leaving out those that are empty."""
     wanted = Q(subject=Subject.ROOM, name=room or "") | Q(subject=Subject.AGENT, name__in=agents)
     return list(Runbook.objects.filter(wanted, project_id=project_id).exclude(text="").order_by("-subject", "name"))
 
 
-def write_runbook(project_id: int, subject: Subject, name: str, text: str, by: str, revision: int) -> None:
-    """`revision` is the one that the writer started from, or 0 for none."""
-    with transaction.atomic():
-        runbook, _ = Runbook.objects.select_for_update().get_or_create(
-            project_id=project_id, subject=subject, name=name, defaults={"revision": 0}
-        )
-        if runbook.text == text:
-            return
-        if runbook.revision != revision:
-            raise EditConflict(runbook)
-        runbook.text, runbook.written_by, runbook.revision = text, by, revision + 1
-        runbook.save()
+def write_runbook(project_id: int, subject: Subject, name: str, text: str, by: str) -> None:
+    first = {"text": text, "written_by": by}
+    later = first | {"revision": F("revision") + 1}
+    Runbook.objects.update_or_create(later, first, project_id=project_id, subject=subject, name=name)
 
 
 @lru_cache(maxsize=64)

@@ -8,8 +8,14 @@ from django.db import transaction
 
 from dashboard.accounts.access import Viewer
 from dashboard.postmortems.models import Action, Comment, Part, PostMortem, Revision
-from dashboard.postmortems.text_merge import Merged, merge
+from dashboard.postmortems.text_merge import merge
 from handoffs import wakeups
+
+
+class Conflict(Exception):
+    def __init__(self, message: str, fields: dict[str, dict[str, str]]) -> None:
+        """For each field, what is `stored` now and what is `proposed` in its place."""
+        self.message, self.fields = message, fields
 
 
 @dataclass(frozen=True)
@@ -44,12 +50,13 @@ def editing(viewer: Viewer, run_id: str) -> Iterator[PostMortem]:
     wakeups.announce([wakeups.run_topic(viewer.project.pk, run_id), list_topic(viewer.project.pk)])
 
 
-def revise(post_mortem: PostMortem, part: Part, text: str, based_on: int, by: str) -> Merged:
-    """`based_on` is the revision that the writer started from, or 0 for none."""
-    revisions = post_mortem.revisions.filter(part=part)
-    base, latest = revisions.filter(pk=based_on).first(), revisions.last()
+def revise(post_mortem: PostMortem, part: Part, text: str, opened: str, by: str) -> None:
+    """`opened` is the text that the writer started from. Raises Conflict if someone has changed the same lines."""
+    latest = post_mortem.revisions.filter(part=part).last()
     saved = latest.text if latest else ""
-    merged = merge(base.text if base else "", saved, text)
+    merged = merge(opened, saved, text)
+    if latest and merged.overlapped:
+        message = f"Not saved yet: {latest.written_by} wrote in the same place. Both texts are now in the editor."
+        raise Conflict(message, {"text": {"stored": saved, "proposed": merged.text}})
     if merged.text != saved:
         post_mortem.revisions.create(part=part, text=merged.text, written_by=by)
-    return merged

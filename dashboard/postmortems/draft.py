@@ -10,7 +10,6 @@ from dashboard.display.numbers import NO_DATA, money, usage_in_words, whole
 from handoffs.actions.escalations import views
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.json_values import Json
-from handoffs.protocol.packet_state import PERSON
 from handoffs.protocol.packets import Finding
 from handoffs.protocol.terms import is_empty
 from handoffs.protocol.timestamps import SECOND
@@ -18,6 +17,7 @@ from handoffs.protocol.usage import Usage, total
 from handoffs.queries.missing_keys import missing_key
 from handoffs.queries.packet_details import PacketDetail, details_of
 from handoffs.queries.snapshots import Snapshot
+from handoffs.queries.verdicts import is_disputed, verdicts_by_people
 from rooms.durations import roughly
 from rooms.first_break import describe_break
 from rooms.floor_plan import FloorPlan, floor_plan
@@ -139,10 +139,12 @@ class Draft:
         escalations = list(self.snapshot.escalations.values())
         edits = [each.id for each in escalations if each.decision == "edit"][:_MOST_EDITS_SHOWN]
         decisions = [self._decision(each, each.id in edits) for each in escalations]
-        for key, packet in self.snapshot.packets.items():
-            if verdict := packet.verdicts.get(PERSON):
-                asked = f"The work of {self.handoffs[key].target}: {packet.objective or key}"
+        for key, verdicts in verdicts_by_people(self.snapshot.project_id, self.snapshot.packets.values()).items():
+            asked = f"The work of {self.handoffs[key].target}: {self.snapshot.packets[key].objective or key}"
+            for verdict in verdicts:
                 outcome = f"judged it {verdict.verdict}"
+                if is_disputed(verdicts):
+                    outcome += " (disputed; the latest, so it counts)" if verdict is verdicts[-1] else " (disputed)"
                 decisions.append(Decision(verdict.at, asked, verdict.by, outcome, verdict.notes, key, []))
         return sorted(decisions, key=lambda each: each.at)
 

@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 from django import forms
 
+from dashboard.accounts.edit_form import EditForm
 from dashboard.postmortems.models import LONGEST_TEXT, Part
 from handoffs.protocol.fields import VerdictName
 
@@ -19,7 +20,13 @@ class _Text(forms.CharField):
 class RevisionForm(forms.Form):
     part = forms.ChoiceField(choices=Part.choices)
     text = _Text(max_length=LONGEST_TEXT, required=False, strip=False)
-    based_on = forms.IntegerField(min_value=0, max_value=2**63 - 1)
+    form_opened = forms.JSONField(required=False)
+
+    def clean_form_opened(self) -> str:
+        match self.cleaned_data["form_opened"]:
+            case {"text": str(text)} if len(text) <= 2 * LONGEST_TEXT:
+                return text
+        return ""
 
 
 class CommentForm(forms.Form):
@@ -32,11 +39,7 @@ class ActionForm(forms.Form):
     owner = forms.CharField(max_length=200, required=False)
 
 
-class ActionChangeForm(forms.Form):
-    """Only the fields that are sent change, so one person's tick never undoes another's new owner."""
-
-    text = forms.CharField(label="Action", max_length=500, required=False)
-    owner = forms.CharField(max_length=200, required=False)
+class ActionChangeForm(EditForm, ActionForm):
     done = forms.BooleanField(required=False)
 
 

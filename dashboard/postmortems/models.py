@@ -26,13 +26,19 @@ class Part(models.TextChoices):
 
 
 class Revision(models.Model):
-    """The latest of a part is its text. The earlier ones are what simultaneous edits are merged against."""
+    """The latest of a part is its text. The earlier ones are its history."""
 
     post_mortem = models.ForeignKey(PostMortem, models.CASCADE, related_name="revisions")
     part = models.CharField(max_length=10, choices=Part)
     text = models.TextField()
     written_by = models.TextField()
     written_at = models.DateTimeField(default=timezone.now)
+
+    @property
+    def writers(self) -> list[str]:
+        """Everyone who has saved this part up to this revision, as its text may hold the words of each."""
+        so_far = Revision.objects.filter(post_mortem_id=self.post_mortem_id, part=self.part, pk__lte=self.pk)
+        return list(dict.fromkeys(so_far.order_by("pk").values_list("written_by", flat=True)))
 
 
 class Comment(models.Model):

@@ -13,8 +13,19 @@ from handoffs.queries.snapshots import Snapshot
 
 _ABSENT: Any = object()
 _MOST_DIFFERENCES = 40
-_PASSED = ("objective", "payload", "inputs", "constraints", "tools", "references", "evidence", "outputSchema")
-_RETURNED = ("output", "resultSummary", "errorMessage", "claims", "evidence")
+# Ids and measurements differ between any two runs. Every other field is compared, a sender's own included.
+_IDENTITIES = (
+    "source",
+    "target",
+    "taskId",
+    "parentPacketId",
+    "consumes",
+    "reviews",
+    "idempotencyKey",
+    "checksum",
+    "meta",
+)
+_MEASURED = ("finalStatus", "usage")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +68,11 @@ class Contrast:
 class Comparison:
     def __init__(self, ours: Snapshot, theirs: Snapshot) -> None:
         self.ours, self.theirs = ours, theirs
+        # Aligned by the older run, so that swapping the two changes only the columns.
+        is_older = ours.order.seqs[0] < theirs.order.seqs[0]
+        aligned = _align(ours, theirs) if is_older else [(one, other) for other, one in _align(theirs, ours)]
         self.pairs = [
-            Pair(one, other, _went_differently(_outcome(ours, one), _outcome(theirs, other)))
-            for one, other in _align(ours, theirs)
+            Pair(one, other, _went_differently(_outcome(ours, one), _outcome(theirs, other))) for one, other in aligned
         ]
 
     def parting(self) -> Pair | None:
@@ -69,11 +82,14 @@ class Comparison:
         that its run recovered from gives way to any other difference.
         """
         recovered = self.ours.lineage.handled | self.theirs.lineage.handled
-        differing = [pair for pair in self.pairs if pair.differs and pair.either.id not in recovered]
-        differing = differing or [pair for pair in self.pairs if pair.differs]
-        parents = {self.ours.lineage.links.parent.get(pair.ours.id) for pair in differing if pair.ours}
+        differing = [pair for pair in self.pairs if pair.differs]
+        differing = [
+            pair for pair in differing if recovered.isdisjoint(each.id for _, each in self._sides(pair))
+        ] or differing
+        parents = {run.lineage.links.parent.get(each.id) for pair in differing for run, each in self._sides(pair)}
         for pair in differing:
-            if pair.ours is None or pair.ours.id not in parents or self._handed_over_badly(pair.ours):
+            sides = self._sides(pair)
+            if parents.isdisjoint(each.id for _, each in sides) or any(_handed_over_badly(*each) for each in sides):
                 return pair
         carried = zip(self.pairs, self.contrasts(self.pairs), strict=True)
         return next((pair for pair, contrast in carried if contrast.passed or contrast.returned), None)
@@ -87,23 +103,25 @@ class Comparison:
             outcome = [Difference(name, outcomes[0].get(name), outcomes[1].get(name)) for name in names]
             both = [each for each in (one, other) if each]
             has_payload, has_output = all(each.has_payload for each in both), all(each.has_output for each in both)
-            passed = tuple(name for name in _PASSED if has_payload or name != "payload")
-            returned = tuple(name for name in _RETURNED if has_output or name not in ("output", "resultSummary"))
+            not_passed = _IDENTITIES if has_payload else (*_IDENTITIES, "payload")
+            not_returned = _MEASURED if has_output else (*_MEASURED, "output", "resultSummary")
             is_branch = any(each.packet.terms and each.packet.terms.joins for each in both)
             yield Contrast(
                 [each for each in outcome if each.ours != each.theirs],
-                _compare(one, other, passed, lambda each: each.fields),
-                _compare(one, other, returned, lambda each: each.result or {}),
+                _compare(one, other, not_passed, lambda each: each.fields),
+                _compare(one, other, not_returned, lambda each: each.result or {}),
                 ["payload"] * (not has_payload) + ["output"] * (not has_output and not is_branch),
             )
 
     def is_all_recorded(self) -> bool:
         return not any(each.not_recorded for each in self.contrasts(self.pairs))
 
-    def _handed_over_badly(self, packet: Packet) -> bool:
-        return any(
-            each.severity == "error" and each.side == "handoff" for each in self.ours.lineage.findings[packet.id]
-        )
+    def _sides(self, pair: Pair) -> list[tuple[Snapshot, Packet]]:
+        return [(run, packet) for run, packet in ((self.ours, pair.ours), (self.theirs, pair.theirs)) if packet]
+
+
+def _handed_over_badly(run: Snapshot, packet: Packet) -> bool:
+    return any(each.severity == "error" and each.side == "handoff" for each in run.lineage.findings[packet.id])
 
 
 def _align(ours: Snapshot, theirs: Snapshot) -> list[tuple[Packet | None, Packet | None]]:
@@ -163,10 +181,11 @@ def _went_differently(one: dict[str, str], other: dict[str, str]) -> bool:
 def _compare(
     one: PacketDetail | None,
     other: PacketDetail | None,
-    names: tuple[str, ...],
+    left_out: tuple[str, ...],
     part: Callable[[PacketDetail], dict[str, Any]],
 ) -> list[Difference]:
     ours, theirs = (part(each) if each else {} for each in (one, other))
+    names = [name for name in ours | theirs if name not in left_out]
     found = (each for name in names for each in _differences(name, ours.get(name, _ABSENT), theirs.get(name, _ABSENT)))
     return list(islice(found, _MOST_DIFFERENCES))
 

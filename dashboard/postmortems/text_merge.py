@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 class Merged:
     text: str
     overlapped: bool
-    """Both changed the same lines, so both versions of them are in the text."""
+    """Both changed the same lines or wrote in the same place, so both versions are in the text."""
 
 
 def merge(base: str, saved: str, edited: str) -> Merged:
@@ -22,9 +22,11 @@ def merge(base: str, saved: str, edited: str) -> Merged:
     for index in range(len(original) + 1):
         first, second = theirs.added.get(index, []), ours.added.get(index, [])
         # Someone who saves twice, adding to their text in between, has not written its beginning twice.
-        lines += (
-            second if second[: len(first)] == first else first if first[: len(second)] == second else first + second
-        )
+        if first[: len(second)] == second[: len(first)]:
+            lines += max(first, second, key=len)
+        else:
+            lines += first + second
+            overlapped = True
         if index in theirs.replaced and index in ours.replaced:
             overlapped |= theirs.replaced[index] != ours.replaced[index]
         elif index < len(original) and index not in theirs.replaced and index not in ours.replaced:

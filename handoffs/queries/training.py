@@ -16,6 +16,7 @@ from handoffs.protocol.packet_state import PERSON
 from handoffs.protocol.packets import Packet
 from handoffs.queries.packet_details import PacketDetail, details_of
 from handoffs.queries.run_batches import StoredRun, stored_runs
+from handoffs.queries.verdicts import is_disputed, verdicts_by_people
 
 Format = Literal["sft", "preference", "labelled"]
 
@@ -76,13 +77,13 @@ def _runs_with_judgements(project_id: int) -> list[str]:
 
 
 def _sft(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator[Json]:
-    sound = (packet for packet in _judged(run, target) if _is_exemplary(run, packet))
+    sound = (packet for packet in _judged(briefs, run, target) if _is_exemplary(run, packet))
     for each in filter(_is_whole, briefs.read(sound)):
         yield {"messages": _prompt(each) + _completion(each), **_provenance(each.packet)}
 
 
 def _labelled(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator[Json]:
-    for each in filter(_is_whole, briefs.read(_judged(run, target))):
+    for each in filter(_is_whole, briefs.read(_judged(briefs, run, target))):
         row = {"prompt": _prompt(each), "completion": _completion(each), "label": _passed(each.packet)}
         yield {**row, "broken": each.packet.id in run.lineage.broken, **_provenance(each.packet)}
 
@@ -95,13 +96,13 @@ def _preference(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator
 def _retries(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator[Json]:
     lineage = run.lineage
     repaired_by: dict[str, Packet] = {}
-    for retry in _judged(run, None):
+    for retry in _judged(briefs, run, None):
         attempt = retry.id
         while _is_exemplary(run, retry) and (earlier := lineage.links.retry_of.get(attempt)):
             if earlier in repaired_by:
                 break
             repaired_by[earlier], attempt = retry, earlier
-    failures = (each for each in _judged(run, None) if each.id in lineage.broken and each.id in repaired_by)
+    failures = (each for each in _judged(briefs, run, None) if each.id in lineage.broken and each.id in repaired_by)
     pairs = [(each, repaired_by[each.id]) for each in failures if target in (None, repaired_by[each.id].target)]
     read = briefs.read(packet for pair in pairs for packet in pair)
     for bad, good in zip(read, read, strict=True):
@@ -157,11 +158,13 @@ _ROWS: dict[Format, Callable[[_Briefs, StoredRun, str | None], Iterator[Json]]] 
 }
 
 
-def _judged(run: StoredRun, target: str | None) -> Iterator[Packet]:
-    """Untainted packets with a verdict, of which both what was asked and what came back are known."""
+def _judged(briefs: _Briefs, run: StoredRun, target: str | None) -> Iterator[Packet]:
+    """Untainted packets with an undisputed verdict, of which both what was asked and what came back are known."""
+    by_people = verdicts_by_people(briefs.project_id, run.lineage.packets.values())
     for packet in run.lineage.packets.values():
         judged = packet.terms and not packet.terms.joins and packet.state.result_seq and packet.state.verdict
-        if judged and packet.id not in run.lineage.tainted_by and target in (None, packet.target):
+        doubtful = packet.id in run.lineage.tainted_by or is_disputed(by_people.get(packet.id, []))
+        if judged and not doubtful and target in (None, packet.target):
             yield packet
 
 

@@ -1,5 +1,7 @@
 """Where people have put agents. The gate reads this too: a contract on a room binds the agents put in it."""
 
+from django.db import transaction
+
 from handoffs import wakeups
 from handoffs.models import Placement
 
@@ -14,4 +16,4 @@ def place(project_id: int, agent: str, room: str | None) -> None:
         Placement.objects.update_or_create(project_id=project_id, agent=agent, defaults={"room": room})
     else:
         Placement.objects.filter(project_id=project_id, agent=agent).delete()
-    wakeups.announce([wakeups.project_topic(project_id)])
+    transaction.on_commit(lambda: wakeups.announce([wakeups.project_topic(project_id)]))

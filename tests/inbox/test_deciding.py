@@ -282,7 +282,7 @@ def test_a_request_from_three_levels_down_shows_what_led_to_it(agents, approver)
 
 def test_the_runbook_of_the_room_that_will_act_is_shown(agents, api, project, approver):
     api("admin").put_contract("pay", route={"source": "*", "target": "payments"}, requireApproval=True)
-    write_runbook(project.pk, Subject.ROOM, "payments", "Ring **finance** first.", "admin", 0)
+    write_runbook(project.pk, Subject.ROOM, "payments", "Ring **finance** first.", "admin")
     agents.send("agent.joined", None, "refunder", room="payments")
     agents.hand_off("lead", "refunder")
     assert "Ring <strong>finance</strong> first." in approver.get(INBOX).text

@@ -124,6 +124,9 @@ def test_two_people_see_each_other_and_lose_nothing(page, agents, run):
     press(one, "Comment")
     expect(other.locator(".comment")).to_contain_text(re.compile("lead → scout.*Look here", re.DOTALL))
     press(other, "Save the notes")
+    expect(other.locator("#notes-form")).to_contain_text("Both texts are now in the editor")
+    expect(one.locator("#notes-shown")).to_have_text("It guessed.")
+    press(other, "Save the notes")
 
     for tab in (one, other):
         expect(tab.locator("#notes-shown")).to_have_text("It guessed. Nobody checked.")
@@ -151,6 +154,41 @@ def test_an_action_is_ticked_and_unticked_for_everyone(page, agents, run):
     other.locator(".action summary").click()
     press(other, "Remove")
     expect(boxes[0]).to_have_count(0)
+
+
+def two_people_in_one_action(page, run):
+    tabs = [open_live(tab, run + "post-mortem/") for tab in (page, page.context.new_page())]
+    for text in ("Add a schema", "Tell support"):
+        page.get_by_label("New action").fill(text)
+        press(page, "Add action")
+        expect(page.get_by_label("New action")).to_have_value("")
+    for tab, text in zip(tabs, ("Add a strict schema", "Add two schemas"), strict=True):
+        expect(tab.locator(".action")).to_have_count(2)
+        tab.locator(".action summary").first.click()
+        tab.get_by_label("What is to be done").first.fill(text)
+    return tabs
+
+
+def test_the_second_edit_of_an_action_is_told_of_the_first(page, agents, run):
+    refund(agents)
+    one, other = two_people_in_one_action(page, run)
+
+    press(one, "Save")
+    expect(other.locator(".action .text").first).to_have_text("Add a strict schema")
+    press(other, "Save")
+
+    expect(other.locator(".action").first).to_contain_text("Someone changed this to “Add a strict schema”")
+    press(other, "Save")
+    expect(one.locator(".action .text").first).to_have_text("Add two schemas")
+
+
+def test_an_action_that_is_removed_under_its_editor_leaves_the_tab_alive(page, agents, run):
+    refund(agents)
+    one, other = two_people_in_one_action(page, run)
+
+    press(other.locator(".action").first, "Remove")
+
+    expect(one.locator(".action .text")).to_have_text(["Tell support"])
 
 
 def test_text_that_could_not_be_sent_stays_in_its_field(page, agents, run):

@@ -1,3 +1,4 @@
+import json
 import re
 from html import unescape
 
@@ -9,6 +10,7 @@ from markdown_it import MarkdownIt
 from dashboard.display.markdown import as_text
 from dashboard.postmortems.models import Action, Comment, PostMortem, Revision
 from handoffs.models import Project
+from handoffs.queries.training import training_lines
 from tests.postmortems.stories import refund
 from tests.support.agents import Agents
 
@@ -65,17 +67,35 @@ def test_two_people_editing_at_once_lose_nothing(agents, signed_in, run):
     refund(agents)
     one, other = signed_in("approver"), signed_in("admin")
 
-    def save(person, text, based_on):
-        return person.post(f"{run}/post-mortem/write/", {"part": "notes", "text": text, "based_on": based_on}).text
+    def save(person, text, opened):
+        fields = {"part": "notes", "text": text, "form_opened": json.dumps({"text": opened})}
+        return person.post(f"{run}/post-mortem/write/", fields)
 
-    save(one, "Impact\r\n\r\nTimeline", 0)
-    base = Revision.objects.get().pk
+    base = "Impact\n\nTimeline"
+    save(one, "Impact\r\n\r\nTimeline", "")
     save(one, "Impact: one refund\r\n\r\nTimeline", base)
 
-    assert save(other, "Impact\r\n\r\nTimeline: noon", base) == ""
-    assert "Both versions are kept" in save(other, "Impact: none\r\n\r\nTimeline", base)
-    assert Revision.objects.last().text == "Impact: one refund\nImpact: none\n\nTimeline: noon"
-    assert one.get(f"{run}/post-mortem/history/").text.count("<pre") == 4
+    assert save(other, "Impact\r\n\r\nTimeline: noon", base).status_code == 200
+    refused = save(other, "Impact: none\r\n\r\nTimeline", base).json()["conflicts"]["text"]
+    assert refused["stored"] == Revision.objects.last().text == "Impact: one refund\n\nTimeline: noon"
+    assert refused["proposed"] == "Impact: one refund\nImpact: none\n\nTimeline: noon"
+    assert Revision.objects.last().writers == [one.user.username, other.user.username]
+    assert one.get(f"{run}/post-mortem/history/").text.count("<pre") == 3
+
+
+def test_a_disputed_verdict_shows_both_people_and_is_no_training_data(agents, signed_in, run):
+    _, scout, _ = refund(agents, days=30)
+    one, other = signed_in("approver"), signed_in("admin")
+
+    def judge(person, verdict, notes):
+        person.post(f"{run}/verdict/", {"packet": scout, "verdict": verdict, "notes": notes})
+        return "".join(training_lines(Project.objects.get().pk, "labelled"))
+
+    assert scout in judge(one, "FAIL", "It is 14 days")
+    assert scout not in judge(other, "PASS", "Looks right")
+    for text in (one.get(f"{run}/?packet={scout}").text, report(agents, "html"), report(agents, "md")):
+        assert all(each in text for each in ("It is 14 days", "Looks right", "isputed"))
+    assert scout in judge(one, "PASS", "I misread")
 
 
 def test_the_list_has_the_open_actions(agents, signed_in, run):
@@ -121,7 +141,7 @@ def test_who_may_change_what(agents, signed_in, run):
         ("post-mortem/comments", {"text": "a", "packet": "elsewhere"}, "no packet elsewhere"),
         ("post-mortem/actions", {"text": "a" * 501}, "at most 500"),
         ("post-mortem/actions/" + "9" * 30, {"done": "true"}, "removed this action"),
-        ("post-mortem/write", {"part": "notes", "text": "a" * 50_001, "based_on": 0}, "at most 50000"),
+        ("post-mortem/write", {"part": "notes", "text": "a" * 50_001}, "at most 50000"),
         ("verdict", {"packet": "elsewhere", "verdict": "GOOD"}, "Verdict:"),
     ],
 )
@@ -138,7 +158,7 @@ def test_the_report_has_everything_and_needs_nothing_else(agents, signed_in, run
     for number in range(60):
         agents.send("packet.rejected", agents.hand_off(), reason=f"Template {number} is missing")
     person = signed_in()
-    person.post(f"{run}/post-mortem/write/", {"part": "cause", "text": "No **schema** ![x](//x.test/i)", "based_on": 0})
+    person.post(f"{run}/post-mortem/write/", {"part": "cause", "text": "No **schema** ![x](//x.test/i)"})
     person.post(f"{run}/post-mortem/actions/", {"text": "Add one", "owner": "research"})
     person.post(f"{run}/post-mortem/comments/", {"text": "It guessed", "packet": scout})
 

@@ -100,3 +100,45 @@ def test_the_page_offers_a_good_run_with_the_same_routes_first(api, bad, good, s
 
     assert offers == [good.run, "also-bad", "unrelated"]
     assert "output.days" in viewer.get(path, {"with": good.run, "row": "nonsense", "page": "99"}).text
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"expectedOutput": "A table"},
+        {"acceptanceCriteria": ["Short"]},
+        {"scope": {"files": "a"}},
+        {"rationale": "Asked"},
+        {"stopConditions": ["Done"]},
+        {"ourOwn": 1},
+    ],
+)
+def test_every_term_of_a_handoff_is_compared(bad, good, compare, field):
+    bad.hand_off(taskId="one", **field)
+    good.hand_off(taskId="other")
+
+    (contrast,) = compare().contrasts([compare().parting()])
+
+    assert [each.path for each in contrast.passed] == list(field)
+
+
+def test_swapping_two_runs_changes_only_the_columns(project, bad, good, compare):
+    for agents, failing, targets in ((bad, "x", "xy"), (good, "y", "yx")):
+        for target in targets:
+            agents.work(agents.hand_off(target=target), "failed" if target == failing else "completed")
+
+    one_way, other_way = compare(), Comparison(snapshot(project, good.run), snapshot(project, bad.run))
+
+    assert [(pair.ours, pair.theirs) for pair in one_way.pairs] == [
+        (pair.theirs, pair.ours) for pair in other_way.pairs
+    ]
+    assert one_way.parting().ours.id == other_way.parting().theirs.id
+
+
+def test_two_runs_of_one_name_are_told_apart(bad, good, signed_in):
+    refund(bad)
+    refund(good, days=30)
+
+    page = signed_in().get(f"/p/support/runs/{bad.run}/compare/", {"with": good.run}).text
+
+    assert f"Refund request ({bad.run})" in page and f"Refund request ({good.run})" in page

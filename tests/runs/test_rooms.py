@@ -12,7 +12,7 @@ def run(agents):
 
 
 def save(client, path, run, **fields):
-    return client.post(f"/p/support/{path}/?run={run}", {"revision": 0, **fields}, follow=True)
+    return client.post(f"/p/support/{path}/?run={run}", fields, follow=True)
 
 
 def rooms(agents):
@@ -59,16 +59,35 @@ def test_a_viewer_changes_nothing(run, signed_in):
     assert page.status_code == 403 and "needs the approver role" in page.text
 
 
+def opened(page):
+    return page.context["form"]["form_opened"].value()
+
+
 def test_whoever_saves_a_runbook_second_sees_both_texts(run, signed_in):
     first, second = signed_in(), signed_in()
+    before = opened(second.get("/p/support/rooms/coder/"))
     save(first, "rooms/coder", run, runbook="First words")
 
-    page = save(second, "rooms/coder", run, runbook="Second words")
+    page = save(second, "rooms/coder", run, runbook="Second words", form_opened=before)
 
     assert page.status_code == 422
-    assert all(text in page.text for text in ("First words", "Second words", first.user.username))
-    again = save(second, "rooms/coder", run, runbook="Second words", revision=page.context["form"]["revision"].value())
+    assert "First words" in page.text and "Second words" in page.text
+    again = save(second, "rooms/coder", run, runbook="Second words", form_opened=opened(page))
     assert "Second words" in again.text and "First words" not in again.text
+
+
+def test_saving_a_runbook_leaves_a_move_and_a_renaming_made_meanwhile(agents, run, signed_in):
+    admin = signed_in()
+    of_agent, of_room = (opened(admin.get(f"/p/support/{path}/")) for path in ("agents/coder", "rooms/planner"))
+    save(admin, "agents/coder", run, room="PLANNER")
+    save(admin, "rooms/planner", run, label="Front desk")
+
+    save(admin, "agents/coder", run, room="", runbook="Restart it", form_opened=of_agent)
+    page = save(admin, "rooms/planner", run, label="planner", runbook="Call ops", form_opened=of_room)
+
+    assert rooms(agents) == {"planner": ["planner", "coder"]}
+    assert [room.label for room in page.context["plan"].rooms] == ["Front desk"]
+    assert "Restart it" in page.text and "Call ops" in page.text
 
 
 def test_markdown_runs_and_loads_nothing():

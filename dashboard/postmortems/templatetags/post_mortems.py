@@ -8,8 +8,8 @@ from dashboard.accounts.access import Viewer
 from dashboard.postmortems.models import Comment, PostMortem
 from handoffs.models import EventRow
 from handoffs.protocol.json_values import clean
-from handoffs.protocol.packet_state import PERSON
 from handoffs.queries.snapshots import Snapshot
+from handoffs.queries.verdicts import is_disputed, verdicts_by_people
 
 register = template.Library()
 
@@ -38,11 +38,13 @@ def packet_review(viewer: Viewer, snapshot: Snapshot, packet_id: str) -> dict[st
         post_mortem__project=viewer.project, post_mortem__run_id=snapshot.run.id, packet_id=packet_id
     )
     packet = snapshot.packets[packet_id]
+    verdicts = verdicts_by_people(snapshot.project_id, [packet]).get(packet_id, [])
     return {
         **_shared(viewer, snapshot),
         "packet": packet,
         "broken": packet_id in snapshot.lineage.broken,
-        "verdict": packet.verdicts.get(PERSON),
+        "verdicts": verdicts,
+        "disputed": is_disputed(verdicts),
         "comments": list(comments.order_by("-id")[:_MOST_COMMENTS])[::-1],
     }
 

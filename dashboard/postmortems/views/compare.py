@@ -11,7 +11,8 @@ from dashboard.accounts.access import Viewer, project_page, render_page
 from dashboard.postmortems.run_diff import Comparison
 from dashboard.postmortems.views.pages import run_for
 from handoffs.models import RunRow
-from handoffs.protocol.json_values import clean
+from handoffs.protocol.json_values import brief, clean
+from handoffs.protocol.runs import Run
 from handoffs.queries.run_batches import stored_runs
 from handoffs.queries.snapshots import Snapshot, snapshot
 from rooms.scene_builder import build_scene
@@ -52,6 +53,7 @@ def _comparison(ours: Snapshot, theirs: Snapshot, row: str | None, page_number: 
         )
     ]
     context: dict[str, Any] = {"other": theirs.run, "parting": parting, "chosen": chosen, "page": page, "rows": rows}
+    context["our_name"], context["their_name"] = _names(ours.run, theirs.run)
     if parting is None:
         context["all_recorded"] = comparison.is_all_recorded()
     if chosen:
@@ -69,6 +71,14 @@ def _comparison(ours: Snapshot, theirs: Snapshot, row: str | None, page_number: 
             for run, packet in ((ours, chosen.ours), (theirs, chosen.theirs))
         ]
     return context
+
+
+def _names(*runs: Run) -> list[str]:
+    """Two runs that would be shown under one name are told apart by their ids."""
+    titles = [brief(run.title, 60) for run in runs]
+    if len(set(titles)) == len(titles):
+        return titles
+    return [f"{title} ({run.id})" if run.name else run.id for title, run in zip(titles, runs, strict=True)]
 
 
 def _offers(ours: Snapshot, search: str) -> list[dict[str, Any]]:

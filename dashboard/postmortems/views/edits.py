@@ -4,14 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from django import forms
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.forms import model_to_dict
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from dashboard.accounts import audit
 from dashboard.accounts.access import Viewer, project_page
 from dashboard.links import link
-from dashboard.postmortems.contributions import editing, revise
+from dashboard.postmortems.contributions import Conflict, editing, revise
 from dashboard.postmortems.forms import ActionChangeForm, ActionForm, CommentForm, RevisionForm, VerdictForm
 from dashboard.postmortems.models import Part
 from dashboard.postmortems.views.pages import run_for
@@ -22,12 +23,15 @@ from handoffs.queries.snapshots import Snapshot
 from handoffs.store.writer import Unavailable
 
 
-def _edit(change: Callable[..., str | None]) -> Callable[..., HttpResponseBase]:
+def _edit(change: Callable[..., None]) -> Callable[..., HttpResponseBase]:
     @project_page(Role.APPROVER)
     @require_POST
     def view(request: HttpRequest, viewer: Viewer, /, run_id: str, **arguments: int) -> HttpResponse:
         try:
-            message, status = change(request, viewer, run_for(viewer, run_id), **arguments) or "", 200
+            change(request, viewer, run_for(viewer, run_id), **arguments)
+            message, status = "", 200
+        except Conflict as conflict:
+            return JsonResponse({"text": conflict.message, "conflicts": conflict.fields}, status=409)
         except Refused as refusal:
             message, status = refusal.message, 422
         except Unavailable as problem:
@@ -54,11 +58,10 @@ def delete(request: HttpRequest, viewer: Viewer, run_id: str) -> HttpResponse:
 
 
 @_edit
-def write(request: HttpRequest, viewer: Viewer, run: Snapshot) -> str | None:
+def write(request: HttpRequest, viewer: Viewer, run: Snapshot) -> None:
     data = _read(RevisionForm(request.POST))
     with editing(viewer, run.run.id) as post_mortem:
-        merged = revise(post_mortem, Part(data["part"]), data["text"].rstrip(), data["based_on"], viewer.user.username)
-    return "Someone changed the same lines while you wrote. Both versions are kept." if merged.overlapped else None
+        revise(post_mortem, Part(data["part"]), data["text"].rstrip(), data["form_opened"], viewer.user.username)
 
 
 @_edit
@@ -88,14 +91,16 @@ def add_action(request: HttpRequest, viewer: Viewer, run: Snapshot) -> None:
 
 @_edit
 def change_action(request: HttpRequest, viewer: Viewer, run: Snapshot, number: int) -> None:
-    changes = {key: value for key, value in _read(ActionChangeForm(request.POST)).items() if key in request.POST}
-    if changes.get("text") == "":
-        raise Refused("invalid_request", "Action: say what is to be done.")
     with editing(viewer, run.run.id) as post_mortem:
-        action = post_mortem.actions.filter(pk=number)
-        if not action.exists():
+        action = post_mortem.actions.filter(pk=number).first()
+        if action is None:
             raise Refused("not_found", "Someone has removed this action.")
-        action.update(**changes)
+        stored = model_to_dict(action, ["text", "owner", "done"])
+        form = ActionChangeForm(stored | request.POST.dict(), initial=stored)
+        if not form.is_valid() and form.conflicts:
+            both = {name: {"stored": theirs, "proposed": form.data[name]} for name, theirs in form.conflicts.items()}
+            raise Conflict(" ".join(str(form.errors[name][-1]) for name in both), both)
+        post_mortem.actions.filter(pk=number).update(**_read(form))
 
 
 @_edit
