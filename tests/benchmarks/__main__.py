@@ -18,7 +18,7 @@ def environments(stack, sqlite_only):
     if sqlite_only:
         return
     try:
-        postgres, redis = Postgres(), Redis()
+        postgres, redis = Postgres(durable=True), Redis()
     except pytest.skip.Exception as missing:
         print(f"No figures for PostgreSQL: {missing}", file=sys.stderr)
         return

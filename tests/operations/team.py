@@ -13,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
+from tests.support import migrated
 from tests.support.agents import Agents, Api
 from tests.support.postgres import new_database
 from tests.support.server import Server, eventually
@@ -28,10 +29,12 @@ class Team:
         self.folder, self.redis, self.database = folder, Redis().start(), new_database(postgres.url)
         self.environment = {"DATABASE_URL": self.database, "REDIS_URL": self.redis.url, **METRICS}
         self.environment["TRANSOM_SECRET_KEY"] = uuid.uuid4().hex * 2
-        self.members = []
+        self.postgres, self.members = postgres, []
 
-    def servers(self, count, **environment):
-        """Started at the same moment, so that they race to migrate."""
+    def servers(self, count, empty=False, **environment):
+        """They start at the same moment. With `empty`, they race to migrate."""
+        if not empty:
+            migrated.fill_database(self.postgres.url, self.database)
         folders = [self.folder / f"server-{len(self.members) + index}" for index in range(count)]
         for folder in folders:
             folder.mkdir()
@@ -72,7 +75,7 @@ def inbox_socket(server, signed_in_at=None, **options):
 
 
 def shows(socket, text):
-    eventually(lambda: text in socket.recv(60), 60)
+    eventually(lambda: text in socket.recv(60))
 
 
 class Load:
@@ -81,7 +84,7 @@ class Load:
     def __init__(self, servers, api, padding=0):
         self.servers, self.api, self.padding = servers, api, padding
         self.receipted, self.put_off, self.wrong = [], Counter(), []
-        self._stopping = threading.Event()
+        self._stopping, self._goal = threading.Event(), 0
         self._pool = ThreadPoolExecutor(4)
         self._senders = [self._pool.submit(self._keep_sending, index) for index in range(4)]
 
@@ -96,8 +99,12 @@ class Load:
         self._pool.shutdown()
 
     def progress(self, events=50):
-        goal = len(self.receipted) + events
-        eventually(lambda: len(self.receipted) >= goal, 90)
+        self._goal = len(self.receipted) + events
+        eventually(lambda: len(self.receipted) >= self._goal)
+
+    def _pause(self):
+        """Full speed around each `progress`. Kept up all along, it would starve the processes that a test waits for."""
+        return 0.15 if len(self.receipted) < self._goal + 200 else 1
 
     def _keep_sending(self, index):
         servers = itertools.islice(itertools.cycle(self.servers), index // 2, None)
@@ -107,7 +114,7 @@ class Load:
                 for _ in range(3):
                     key = uuid.uuid4().hex
                     story.work(story.hand_off(idempotencyKey=key, payload="x" * self.padding, ackTimeoutMs=0))
-                while not self._stopping.wait(0.15):
+                while not self._stopping.wait(self._pause()):
                     server = next(servers)
                     if (
                         self._by_socket(server, story.events)

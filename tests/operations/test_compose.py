@@ -83,7 +83,7 @@ def test_its_commands_and_health_checks_work_as_plain_processes(config, team, tm
         process = subprocess.Popen([*server.command, *arguments], env=environment(name), stdout=subprocess.DEVNULL)
         team.members.append(SimpleNamespace(process=process, kill=process.kill))
 
-    eventually(lambda: is_healthy("worker") and is_healthy("server"), 120)
+    eventually(lambda: is_healthy("worker") and is_healthy("server"))
 
     agents = Agents(server.api())
     assert agents.packet(agents.hand_off())["delivery"] == "awaiting"

@@ -39,7 +39,7 @@ def test_postgresql_crashes_and_comes_back(team, postgres):
         try:
             agent.send(json.dumps(Agents().event("run.started")))
             assert json.loads(agent.recv(60))["retryAfter"]
-            eventually(lambda: load.put_off["503"], 60)
+            eventually(lambda: load.put_off["503"])
             assert one.http.get("/healthz").status_code == 503
             page = one.http.get("/p/default/", headers={"Cookie": f"transom_session={'x' * 32}"})
             assert (page.status_code, page.headers["Retry-After"]) == (503, "1")
@@ -58,7 +58,7 @@ def test_with_redis_down_ingest_and_approvals_go_on_and_it_is_used_again_when_ba
     one, other = team.servers(2)
     team.worker()
     api = one.api("admin")
-    eventually(lambda: metric(one, "transom_worker_up"), 90)
+    eventually(lambda: metric(one, "transom_worker_up"))
     with Load([one, other], api) as load, inbox_socket(other)() as page, other.socket(api) as agent:
         team.redis.kill()
         escalation = Agents(api).escalate()
@@ -68,15 +68,15 @@ def test_with_redis_down_ingest_and_approvals_go_on_and_it_is_used_again_when_ba
         assert json.loads(agent.recv(60))["state"] == "approved"
         assert one.http.get("/healthz").status_code == 200
         load.progress()
-    eventually(lambda: not metric(other, "transom_redis_up") and not metric(one, "transom_worker_up"), 60)
+    eventually(lambda: not metric(other, "transom_redis_up") and not metric(one, "transom_worker_up"))
 
     team.redis.start()
 
-    eventually(lambda: all(metric(each, "transom_redis_up") for each in (one, other)), 60)
+    eventually(lambda: all(metric(each, "transom_redis_up") for each in (one, other)))
     heard = metric(other, "transom_wakeups_received_total")
     Agents(api).hand_off(ackTimeoutMs=0)
     eventually(lambda: metric(other, "transom_wakeups_received_total") > heard)
-    eventually(lambda: metric(one, "transom_worker_up"), 90)
+    eventually(lambda: metric(one, "transom_worker_up"))
     assert not load.put_off
     assert_nothing_lost(other, load)
 
@@ -92,7 +92,7 @@ def test_sqlite_runs_out_of_room(alone):
     with server.socket(api) as agent, Load([server], api, padding=2_000) as load:
         agent.send(json.dumps({"watch": [escalation]}))
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1_500_000, unlimited))
-        eventually(lambda: load.put_off["503"] and load.put_off["frame"], 90)
+        eventually(lambda: load.put_off["503"] and load.put_off["frame"])
         eventually(lambda: server.http.get("/healthz").status_code == 503)
         assert api.read(f"escalations/{escalation}")["state"] == "open"
         assert api.post("events", Agents().event("message.posted", text="x" * 4_000_000)).status_code == 503
@@ -136,10 +136,10 @@ def test_a_large_import_runs_on_a_worker_and_outlives_it(team):
     for _ in range(3_000):
         story.work(story.hand_off(payload="x" * 3_000, ackTimeoutMs=0))
     file = "\n".join(map(json.dumps, story.events)).encode()
-    eventually(lambda: metric(server, "transom_worker_up"), 90)
+    eventually(lambda: metric(server, "transom_worker_up"))
     with ThreadPoolExecutor() as pool:
         reply = pool.submit(api.post, "imports?filename=large.jsonl", file)
-        eventually(lambda: api.get(f"runs/{story.run}").status_code == 200, 90)
+        eventually(lambda: api.get(f"runs/{story.run}").status_code == 200)
         assert metric(server, "transom_events_stored_total") == 0
         doomed.kill()
         heir = team.worker()

@@ -206,7 +206,7 @@ def test_many_large_requests_at_once_take_turns_and_another_project_still_gets_i
 
     with growing_less_than(250, server), ThreadPoolExecutor(20) as pool:
         flood = [pool.submit(api.post, "events", body) for _ in range(20)]
-        eventually(lambda: any(each.done() for each in flood), 90)
+        eventually(lambda: any(each.done() for each in flood))
         assert other.decide(Agents(other).escalate(), "approve").status_code == 200
         assert not all(each.done() for each in flood)
 

@@ -22,7 +22,7 @@ def team(postgres, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def servers(team):
-    return team.servers(2, TRANSOM_DATABASE_CONNECTIONS="6")
+    return team.servers(2, empty=True, TRANSOM_DATABASE_CONNECTIONS="6")
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +102,7 @@ def test_a_decision_on_one_wakes_an_agent_and_a_page_on_the_other(servers, endpo
 def test_a_reader_that_follows_the_log_skips_nothing(servers, endpoints):
     follower = Follower(endpoints[0])
     with Load(servers, endpoints[0]) as load:
-        eventually(lambda: follower.read_on() and len(load.receipted) > 500, 120)
+        eventually(lambda: follower.read_on() and len(load.receipted) > 500)
     while follower.read_on():
         pass
 

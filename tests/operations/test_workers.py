@@ -48,10 +48,10 @@ def test_a_worker_is_killed_in_the_middle_of_a_delivery(team, webhook):
     (server,) = team.servers(1, TRANSOM_NOTIFY_PRIVATE_ADDRESSES="1")
     doomed, api = team.worker(), server.api("admin")
     server.run("shell", "--no-imports", "-c", RULE.format(url=url))
-    eventually(lambda: metric(server, "transom_worker_up"), 90)
+    eventually(lambda: metric(server, "transom_worker_up"))
     with Load([server], api) as load:
         escalation = Agents(api).escalate()
-        eventually(lambda: received, 60)
+        eventually(lambda: received)
         doomed.kill()
         team.worker()
         load.progress()
@@ -59,7 +59,7 @@ def test_a_worker_is_killed_in_the_middle_of_a_delivery(team, webhook):
     # The lease is ended by hand, as waiting it out would show nothing more.
     query(team.database, "UPDATE notifications_delivery SET due = 1 WHERE due IS NOT NULL")
 
-    eventually(lambda: metric(server, "transom_undelivered_notifications") == 0, 90)
+    eventually(lambda: metric(server, "transom_undelivered_notifications") == 0)
     assert received == [received[0]] * 2
     assert escalation in json.dumps(received[0])
     assert_nothing_lost(server, load)

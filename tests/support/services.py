@@ -25,7 +25,10 @@ def is_listening(port):
 
 
 class Postgres:
-    def __init__(self):
+    """It syncs to disk only if `durable`. What it wrote outlives a crash of its own either way."""
+
+    def __init__(self, durable=False):
+        self.fsync = "on" if durable else "off"
         self.programs = Path(program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin")))).parent
         self.port = free_port()
         self.url = f"postgres://transom@127.0.0.1:{self.port}/postgres"
@@ -37,7 +40,7 @@ class Postgres:
         self._run("initdb", "--auth=trust", "--username=transom", "--encoding=UTF8", "--locale=C", "--no-sync")
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories=''"
+        options = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories='' -c fsync={self.fsync}"
         self._run("pg_ctl", "start", "--wait", "--timeout=120", "--log=log", "-o", options)
         return self
 
