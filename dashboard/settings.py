@@ -1,5 +1,6 @@
 """Settings. Everything that an operator may change is read from the environment here."""
 
+import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -28,6 +29,11 @@ def _names(name: str) -> list[str]:
     return [each.strip() for each in env.list(name, default=[]) if each.strip()]
 
 
+def _flag(name: str) -> bool:
+    """A typing mistake must not switch a safeguard off."""
+    return _choice(name, "false", "true", "0", "1", "no", "yes", "off", "on") in ("true", "1", "yes", "on")
+
+
 def _choice(name: str, *choices: str) -> str:
     """The first choice is the default."""
     text = env.str(name, "").strip().lower() or choices[0]
@@ -43,6 +49,7 @@ def _url(name: str, *schemes: str) -> str:
     return text
 
 
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the templates and static files inside the package; a checkout has them at the top.
 _ASSETS = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
@@ -61,6 +68,22 @@ TRANSOM_REDACT_KEYS = _names("TRANSOM_REDACT_KEYS")
 TRANSOM_METRICS_TOKEN: str = env.str("TRANSOM_METRICS_TOKEN", "").strip()
 TRANSOM_NOTIFY_PRIVATE_ADDRESSES = env.bool("TRANSOM_NOTIFY_PRIVATE_ADDRESSES", False)
 REDIS_URL = _url("REDIS_URL", "redis", "rediss")
+
+TRANSOM_OIDC_ISSUER = _url("TRANSOM_OIDC_ISSUER", "https", "http").partition("/.well-known/")[0].rstrip("/")
+TRANSOM_OIDC_CLIENT_ID: str = env.str("TRANSOM_OIDC_CLIENT_ID", "").strip()
+# Not through django-environ, which takes a value that starts with $ for the name of another variable.
+TRANSOM_OIDC_CLIENT_SECRET = os.environ.get("TRANSOM_OIDC_CLIENT_SECRET", "").strip()
+TRANSOM_OIDC_NAME: str = env.str("TRANSOM_OIDC_NAME", "").strip() or "single sign-on"
+TRANSOM_OIDC_SCOPES = " ".join(_names("TRANSOM_OIDC_SCOPES")).split()
+TRANSOM_OIDC_GROUPS_CLAIM: str = env.str("TRANSOM_OIDC_GROUPS_CLAIM", "").strip() or "groups"
+TRANSOM_OIDC_DOMAINS = [each.removeprefix("@").lower() for each in _names("TRANSOM_OIDC_DOMAINS")]
+TRANSOM_REQUIRE_SSO = _flag("TRANSOM_REQUIRE_SSO")
+TRANSOM_REQUIRE_SECOND_FACTOR = _flag("TRANSOM_REQUIRE_SECOND_FACTOR")
+if bool(TRANSOM_OIDC_ISSUER) != bool(TRANSOM_OIDC_CLIENT_ID) or (TRANSOM_REQUIRE_SSO and not TRANSOM_OIDC_ISSUER):
+    raise ImproperlyConfigured("Single sign-on needs both TRANSOM_OIDC_ISSUER and TRANSOM_OIDC_CLIENT_ID.")
+# The ID token is trusted because it comes straight from the provider, over TLS.
+if TRANSOM_OIDC_ISSUER.startswith("http:") and urlsplit(TRANSOM_OIDC_ISSUER).hostname not in _LOOPBACK:
+    raise ImproperlyConfigured("TRANSOM_OIDC_ISSUER must start with https://, unless the provider is on this machine.")
 
 SECRET_KEY = env.str("TRANSOM_SECRET_KEY", "") or secret_key(TRANSOM_DATA_DIR)
 DEBUG = False
@@ -130,6 +153,9 @@ INSTALLED_APPS = [
     "handoffs",
     "handoffs.notifications",
     "handoffs.problems",
+    "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
     "axes",
     "ninja",
     "django.contrib.auth",
@@ -147,9 +173,10 @@ MIDDLEWARE = [
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
-    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "dashboard.accounts.sessions.SignedInMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "dashboard.urls"
@@ -197,6 +224,10 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
     {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
 ]
+MFA_TOTP_ISSUER = "Transom"
+MFA_TOTP_TOLERANCE = 1
+MFA_RECOVERY_CODE_DIGITS = 12
+SOCIALACCOUNT_REQUESTS_TIMEOUT = 10
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = 0.25
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]

@@ -71,6 +71,7 @@ class Token(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
     last_used_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
     maker_id = models.CharField(max_length=200, blank=True)
     """The sender id of the person who made it, if a person did. It is no foreign key, so it outlives their account."""
     maker_name = models.CharField(max_length=200, blank=True)

@@ -13,7 +13,6 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
 
-from dashboard.accounts.models import Membership
 from handoffs.actions.escalations import count_open
 from handoffs.models import Project, Role
 from handoffs.protocol.events import Sender
@@ -47,7 +46,8 @@ class Viewer:
 
 
 def projects_of(user: User) -> QuerySet[Project]:
-    projects = Project.objects.all() if user.is_superuser else Project.objects.filter(memberships__user=user)
+    joined = user.memberships.in_force().values("project")
+    projects = Project.objects.all() if user.is_superuser else Project.objects.filter(pk__in=joined)
     return projects.order_by("name")
 
 
@@ -57,7 +57,7 @@ def viewer_of(user: User | AnonymousUser, project_name: str) -> Viewer | None:
     if user.is_superuser:
         project = Project.objects.filter(name=project_name).first()
         return Viewer(user, project, Role.ADMIN) if project else None
-    member = Membership.objects.select_related("project").filter(user=user, project__name=project_name).first()
+    member = user.memberships.in_force().select_related("project").filter(project__name=project_name).first()
     return Viewer(user, member.project, Role(member.role)) if member else None
 
 

@@ -1,3 +1,4 @@
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -5,10 +6,11 @@ from django import forms
 from django.contrib.auth import authenticate
 from django.contrib.auth import forms as auth_forms
 from django.contrib.auth.models import User
+from django.core.validators import DomainNameValidator
 from django.http import HttpRequest
 
 from dashboard.accounts.members import possible_deciders
-from dashboard.accounts.models import MEMBER_ROLES
+from dashboard.accounts.models import MEMBER_ROLES, RoleGrant
 from handoffs.models import Project, Role
 from handoffs.protocol.fields import MAX_NAME, read_name
 from handoffs.protocol.gate import plain
@@ -68,6 +70,16 @@ class PasswordForm(_NoColons, auth_forms.SetPasswordForm):  # type: ignore[type-
         # Through the backends, so that guessing here is throttled as it is at sign-in.
         if authenticate(self.request, username=self.user.username, password=self.cleaned_data["current"]) is None:
             raise forms.ValidationError("That is not your current password.")
+
+
+class CodeForm(_NoColons, forms.Form):
+    code = forms.CharField(
+        max_length=40,
+        widget=forms.TextInput({"autocomplete": "one-time-code", "inputmode": "numeric", "autofocus": True}),
+    )
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request.POST if request.method == "POST" else None)
 
 
 class ProjectForm(_NoColons, forms.Form):
@@ -130,6 +142,25 @@ class InvitationForm(RoleForm):
     field_order = ["invitee"]
 
 
+class RoleGrantForm(RoleForm):
+    kind = forms.ChoiceField(label="To everyone with", choices=RoleGrant.Kind.choices)
+    value = forms.CharField(
+        label="Domain or group",
+        max_length=255,
+        widget=forms.TextInput({"autocapitalize": "none", "autocomplete": "off"}),
+        help_text="A domain such as example.com, which does not cover its subdomains, or a group exactly as your "
+        "provider names it.",
+    )
+    field_order = ["role", "kind", "value"]
+
+    def clean_value(self) -> str:
+        value: str = self.cleaned_data["value"]
+        if self.cleaned_data.get("kind") == RoleGrant.Kind.DOMAIN:
+            value = value.removeprefix("@").lower()
+            DomainNameValidator(accept_idna=False, message="A domain is what follows the @, as in example.com.")(value)
+        return value
+
+
 class _People(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
     widget = forms.CheckboxSelectMultiple
     default_error_messages = {"required": "Choose at least one person."}
@@ -158,6 +189,13 @@ class TokenForm(_NoColons, forms.Form):
         label="Speaks only as (optional)",
         required=False,
         help_text="An agent's name. Without one, the token can send events under any name.",
+    )
+    expires_in = forms.TypedChoiceField(
+        label="Expires",
+        required=False,
+        coerce=lambda days: timedelta(days=int(days)),
+        empty_value=None,
+        choices=[("", "Never"), (1, "In a day"), *((days, f"In {days} days") for days in (7, 30, 90, 365))],
     )
 
     def clean_agent(self) -> str:

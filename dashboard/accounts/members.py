@@ -20,7 +20,7 @@ INVITATION_LIFETIME = timedelta(days=7)
 
 
 def may_create_projects(user: User) -> bool:
-    return user.is_superuser or user.memberships.filter(role=Role.ADMIN).exists()
+    return user.is_superuser or user.memberships.in_force().filter(role=Role.ADMIN).exists()
 
 
 @transaction.atomic
@@ -39,6 +39,11 @@ def possible_deciders(project: Project) -> QuerySet[User]:
     return User.objects.filter(Q(pk__in=deciding) | Q(is_superuser=True), is_active=True).order_by("username")
 
 
+def acting_as(name: str, project: Project) -> Viewer:
+    """For a change that no admin makes at that moment. The audit gives it this name."""
+    return Viewer(User(username=name, is_superuser=True), project, Role.ADMIN)
+
+
 @transaction.atomic
 def set_role(admin: Viewer, user: User, role: Role | None) -> None:
     """With no role, the person leaves the project. Raises Refused if that would leave nobody to run it."""
@@ -48,7 +53,9 @@ def set_role(admin: Viewer, user: User, role: Role | None) -> None:
     member = project.memberships.filter(user=user).first()
     if member is None or member.role == role:
         return
-    other_admins = project.memberships.filter(role=Role.ADMIN, user__is_active=True).exclude(user=user)
+    other_admins = project.memberships.filter(role=Role.ADMIN, user__is_active=True, granted_until=None).exclude(
+        user=user
+    )
     if member.role == Role.ADMIN and not admin.user.is_superuser and not other_admins.exists():
         raise Refused("last_admin", f"{user.username} is the last admin. Make someone else an admin first.")
 
@@ -128,6 +135,10 @@ def accept(invitation: Invitation, user: User) -> None:
         raise Refused("not_found", "This invitation was used a moment ago.")
     if user.pk is None:
         user.save()
+    # It takes the place of a role that a domain or a group gave.
+    if granted := invitation.project.memberships.filter(user=user).exclude(granted_until=None):
+        set_role(acting_as(invitation.invited_by.username, invitation.project), user, Role(invitation.role))
+        granted.update(granted_through="", granted_until=None)
     Membership.objects.get_or_create(project=invitation.project, user=user, defaults={"role": invitation.role})
     detail = f"Role: {invitation.role}\nInvited by: {invitation.invited_by.username}\nInvited as: {invitation.invitee}"
     audit.note(invitation.project, user.username, "joined", user.username, detail)

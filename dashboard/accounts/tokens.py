@@ -1,5 +1,7 @@
 """Making and revoking tokens on someone's word, which the audit records."""
 
+from datetime import timedelta
+
 from django.db import transaction
 
 from dashboard.accounts import audit
@@ -9,9 +11,18 @@ from handoffs.protocol.events import Sender
 
 
 @transaction.atomic
-def issue(project: Project, who: str, role: Role, name: str, agent: str = "", *, maker: Sender | None = None) -> str:
+def issue(
+    project: Project,
+    who: str,
+    role: Role,
+    name: str,
+    agent: str = "",
+    *,
+    maker: Sender | None = None,
+    expires_in: timedelta | None = None,
+) -> str:
     """Returns the secret, which is not kept."""
-    token, secret = create_token(project, role, name, agent, maker=maker)
+    token, secret = create_token(project, role, name, agent, maker=maker, expires_in=expires_in)
     audit.note(project, who, "created token", name, _describe(token))
     return secret
 
@@ -24,4 +35,5 @@ def revoke(token: Token, who: str) -> None:
 
 def _describe(token: Token) -> str:
     speaks = f"\nSpeaks only as: {token.agent}" if token.agent else ""
-    return f"Role: {token.role}\nStarts with: {token.hint}{speaks}"
+    expires = f"\nExpires: {token.expires_at:%Y-%m-%dT%H:%M:%SZ}" if token.expires_at else ""
+    return f"Role: {token.role}\nStarts with: {token.hint}{speaks}{expires}"

@@ -14,7 +14,7 @@ from dashboard.live.base_socket import ACCESS_ENDED, RECHECK_SECONDS, Socket
 from dashboard.server.threads import blocking
 from handoffs import wakeups
 from handoffs.actions import escalations
-from handoffs.actions.tokens import find_token, sender_of
+from handoffs.actions.tokens import find_token, seconds_left, sender_of
 from handoffs.formats import request_bodies
 from handoffs.formats.registry import Item
 from handoffs.ingest import submit
@@ -148,9 +148,9 @@ class AgentSocket(Socket):
     async def _guard_access(self) -> None:
         with wakeups.Watch([wakeups.ACCESS]) as watch:
             while not self.revoked:
-                await watch.wait(RECHECK_SECONDS)
+                await watch.wait(min(RECHECK_SECONDS, seconds_left(self.token)))
                 try:
-                    self.revoked = await blocking(find_token, self.secret) is None
+                    self.revoked = seconds_left(self.token) <= 0 or await blocking(find_token, self.secret) is None
                 except DatabaseError:
                     continue
         self.watched.clear()

@@ -18,7 +18,7 @@ from dashboard.approvals import deciding
 from dashboard.server.threads import blocking
 from handoffs import wakeups
 from handoffs.actions import escalations
-from handoffs.actions.tokens import sender_of
+from handoffs.actions.tokens import sender_of, tokens_in_force
 from handoffs.models import Role, Token
 from handoffs.protocol.decisions import Choice
 from handoffs.protocol.escalations import Escalation
@@ -71,7 +71,7 @@ async def get_escalation(
 
 
 def _read(token: Token, escalation_id: str, patient: bool) -> Json | None:
-    if not Token.objects.filter(pk=token.pk, revoked_at=None).exists():
+    if not tokens_in_force().filter(pk=token.pk).exists():
         raise AuthenticationError
     escalation: Escalation = escalation_for(token, escalation_id)
     if escalation.state == "open" and patient:

@@ -10,6 +10,7 @@ from collections.abc import Collection
 from dashboard.live.base_socket import RECHECK_SECONDS
 from dashboard.server.threads import blocking
 from handoffs import wakeups
+from handoffs.actions.tokens import tokens_in_force
 from handoffs.models import EscalationRow, Token
 from handoffs.store import sql
 
@@ -32,7 +33,7 @@ async def wait_for_news(watch: wakeups.Watch, token: Token, escalation_id: str, 
 
 
 def _with_news(waiters: Collection[tuple[Token, str]]) -> list[str]:
-    tokens = Token.objects.filter(pk__in={token.pk for token, _ in waiters}, revoked_at=None)
+    tokens = tokens_in_force().filter(pk__in={token.pk for token, _ in waiters})
     valid, still_open = set(tokens.values_list("pk", flat=True)), set[tuple[int, str]]()
     for project_id in {token.project_id for token, _ in waiters}:
         ids = {each for token, each in waiters if token.project_id == project_id}

@@ -1,16 +1,14 @@
 """/ws/p/<project>/<page>/: pushes a live page's fragments to a signed-in browser."""
 
 import time
-from types import SimpleNamespace
-from typing import Any, cast
 
 from django.conf import settings
-from django.contrib.auth import get_user
 from django.contrib.sessions.backends.db import SessionStore
 from django.http import QueryDict
 from django.http.request import split_domain_port, validate_host
 
 from dashboard.accounts.access import Viewer, viewer_of
+from dashboard.accounts.sessions import signed_in_user
 from dashboard.live.base_socket import ACCESS_ENDED, RECHECK_SECONDS, Socket
 from dashboard.live.feeds import PAGES, subscribed
 from dashboard.server.threads import blocking
@@ -47,7 +45,7 @@ class PageSocket(Socket):
 
     def _viewer(self) -> Viewer | None:
         session = SessionStore(self.scope["cookies"].get(settings.SESSION_COOKIE_NAME))
-        viewer = viewer_of(get_user(cast(Any, SimpleNamespace(session=session))), self.route["project"])
+        viewer = viewer_of(signed_in_user(session), self.route["project"])
         return viewer if viewer and viewer.role.covers(PAGES[self.route["page"]].role) else None
 
     async def _push(self, viewer: Viewer) -> None:

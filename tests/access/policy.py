@@ -13,6 +13,12 @@ PUBLIC = {
     "sign-in/",
     "sign-in/<secret>/",
     "sign-out/",
+    # These finish a sign-in, so they look at the session themselves.
+    "second-factor/",
+    "second-factor/new/",
+    "sso/",
+    "sso/connect/",
+    "sso/callback/",
     "invitations/<secret>/",
     ".well-known/jwks.json",
     "api/v1/docs",

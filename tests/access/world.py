@@ -72,6 +72,7 @@ class World(Tenant):
             "member_id": self._member("viewer").user.memberships.get().pk,
             "token_id": create_token(project, Role.VIEWER, SECRET)[0].pk,
             "invitation_id": project.invitations.get().pk,
+            "grant_id": project.role_grants.create(kind="group", value=SECRET, role="viewer").pk,
             "deciders_id": project.room_deciders.get().pk,
             "number": post_mortem.pk,
             "rule_id": rule.pk,

@@ -69,7 +69,7 @@ def test_an_invitation_makes_one_account_with_its_role(project, admin, client):
     assert Client().post(url, NEWCOMER | {"username": "second"}).status_code == 404
     assert roles(project) == {admin.user.username: "admin", "newcomer": "approver"}
     assert not User.objects.get(username="newcomer").is_superuser
-    assert [action for action, _, _ in audited()] == ["invited", "joined"]
+    assert [action for action, _, _ in audited()] == ["invited", "joined", "signed in"]
 
 
 def test_an_invitation_cannot_take_over_or_mimic_an_account(admin, client):

@@ -1,5 +1,6 @@
 """A person's own pages, which belong to no project."""
 
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import User
@@ -9,9 +10,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
 
-from dashboard.accounts import members, sign_in_links
+from dashboard.accounts import members, second_factor, sessions, sign_in_audit, sign_in_links
 from dashboard.accounts.access import personal_page, projects_of
 from dashboard.accounts.forms import PasswordForm, ProjectForm
+from dashboard.accounts.views import steps
 from dashboard.links import link
 from handoffs.actions.tokens import announce_access
 from handoffs.models import Role, RunRow
@@ -34,9 +36,13 @@ def home(request: HttpRequest, user: User) -> HttpResponse:
 def account(request: HttpRequest, user: User) -> HttpResponse:
     # Whoever has just come in by a one-time link has probably lost the password.
     asks_current = user.has_usable_password() and not sign_in_links.just_used(request.session)
-    form = PasswordForm(request, user, asks_current)
-    if form.is_valid():
+    identity = sessions.identities_of(user).first()
+    # A password would let someone whom the provider has dropped go on signing in.
+    may_have_password = user.has_usable_password() or not identity or sign_in_links.just_used(request.session)
+    form = PasswordForm(request, user, asks_current) if may_have_password and not settings.TRANSOM_REQUIRE_SSO else None
+    if form and form.is_valid():
         form.save()
+        sign_in_audit.note(user, "changed password", sign_in_audit.origin(request))
         sign_in_links.cancel_links(user)
         request.session.pop(sign_in_links.USED_AT, None)
         update_session_auth_hash(request, user)
@@ -49,8 +55,12 @@ def account(request: HttpRequest, user: User) -> HttpResponse:
         "form": form,
         "roles": [(each, Role.ADMIN if user.is_superuser else roles[each.pk]) for each in projects_of(user)],
         "may_create": members.may_create_projects(user),
+        "identity": identity,
+        "has_second_factor": sessions.factors_of(user).exists(),
+        "recovery_codes": second_factor.recovery_codes_left(user),
+        **steps.sso_context(),
     }
-    return render(request, "accounts/account.html", context, status=422 if form.errors else 200)
+    return render(request, "accounts/account.html", context, status=422 if form and form.errors else 200)
 
 
 @personal_page

@@ -29,11 +29,16 @@ class _Filters(forms.Form):
     before = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
 
 
+def _visible(viewer: Viewer) -> QuerySet[AuditEntry]:
+    ours = Q(project=viewer.project)
+    return AuditEntry.objects.filter(ours | Q(project=None) if viewer.user.is_superuser else ours)
+
+
 def _matching(request: HttpRequest, viewer: Viewer) -> tuple[QuerySet[AuditEntry], dict[str, str]]:
     form = _Filters(request.GET)
     form.is_valid()
     wanted = form.cleaned_data
-    entries = AuditEntry.objects.filter(project=viewer.project)
+    entries = _visible(viewer)
     if wanted.get("action"):
         entries = entries.filter(action=wanted["action"])
     if text := wanted.get("q"):
@@ -48,7 +53,7 @@ def _matching(request: HttpRequest, viewer: Viewer) -> tuple[QuerySet[AuditEntry
 def list_entries(request: HttpRequest, viewer: Viewer) -> HttpResponse:
     matching, filters = _matching(request, viewer)
     entries = list(matching.order_by("-pk")[: _PAGE + 1])
-    actions = AuditEntry.objects.filter(project=viewer.project).order_by("action").values_list("action", flat=True)
+    actions = _visible(viewer).order_by("action").values_list("action", flat=True)
     context = {
         "section": "settings",
         "tab": "audit",

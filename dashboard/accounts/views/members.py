@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from allauth.mfa.models import Authenticator
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
@@ -12,7 +13,7 @@ from dashboard.accounts import members
 from dashboard.accounts.access import Viewer, project_page, render_page
 from dashboard.accounts.forms import DecidersForm, InvitationForm, RoleForm
 from dashboard.accounts.models import MEMBER_ROLES
-from dashboard.accounts.views import shown_once
+from dashboard.accounts.views import shown_once, steps
 from dashboard.links import link
 from handoffs.models import Project, Role, RunRow
 from handoffs.protocol.refusals import Refused
@@ -42,6 +43,9 @@ def list_members(request: HttpRequest, viewer: Viewer) -> HttpResponse:
         .select_related("user")
         .order_by("user__username"),
         "rooms": [(each, labels.get(each.room)) for each in guarded],
+        "grants": project.role_grants.order_by("kind", "value"),
+        "with_second_factor": set(Authenticator.objects.values_list("user", flat=True)),
+        **steps.sso_context(),
     }
     if viewer.is_admin:
         context |= {"form": form, "roles": MEMBER_ROLES, "invitations": members.pending_invitations(project)}
@@ -76,6 +80,10 @@ def remove_member(request: HttpRequest, viewer: Viewer, member_id: int) -> HttpR
 
 
 def _set_role(request: HttpRequest, viewer: Viewer, user: User, role: Role | None) -> bool:
+    if granted := viewer.project.memberships.filter(user=user).exclude(granted_until=None).first():
+        advice = "Change that, or invite them with another role."
+        messages.error(request, f"{user.username} has their role through the {granted.granted_through}. {advice}")
+        return False
     try:
         members.set_role(viewer, user, role)
     except Refused as refusal:

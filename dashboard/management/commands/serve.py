@@ -8,6 +8,7 @@ from django.core.management import CommandError, CommandParser
 from django.db import connection
 
 from dashboard.accounts.first_start import FIRST_PROJECT, first_admin, set_up
+from dashboard.accounts.sessions import identities_of
 from dashboard.accounts.sign_in_links import create_link
 from dashboard.links import public_url
 from dashboard.management.base import TransomCommand, alone
@@ -56,7 +57,7 @@ class Command(TransomCommand):
     def _welcome(self, token: str | None) -> None:
         lines = [f"Transom is at {public_url()} and keeps its data in {settings.TRANSOM_DATA_DIR}"]
         admin = first_admin()
-        if admin and not admin.has_usable_password():
+        if admin and not admin.has_usable_password() and not identities_of(admin).exists():
             lines += ["", f"Sign in as {admin.username} (the link works once):", f"  {create_link(admin)}"]
         if token:
             request = f"-H 'Authorization: Bearer {token}' --data '{json.dumps(_FIRST_EVENT)}'"
