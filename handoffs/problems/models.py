@@ -169,6 +169,7 @@ class Occurrence(Row):
         db_table = "occurrence"
         indexes = [
             Index(fields=["project", "run_id"], name="occurrence_run"),
+            Index(fields=["project", "packet_id"], name="occurrence_packet"),
             Index(fields=["project", "problem_id", "at", "id"], name="occurrence_at"),
             Index(fields=["project", "problem_id", "position"], name="occurrence_position"),
         ]

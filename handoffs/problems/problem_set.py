@@ -28,8 +28,10 @@ _Row = tuple[str, str, str, int, str, int, bool, str]
 @dataclass
 class _Touched:
     problem: Problem
-    arrivals: list[tuple[int, Share]] = field(default_factory=list)
+    arrivals: dict[str, tuple[int, Share]] = field(default_factory=dict)
     """The seq and the run of each packet that is news."""
+    left: set[str] = field(default_factory=set)
+    """A packet that leaves one run and arrives in another has only been moved."""
     broke: bool = False
     """A packet has just become an error."""
 
@@ -62,9 +64,9 @@ class ProblemSet:
             row = (problem_id, packet.id, run_id, at, release, share.position, broke, brief(each.finding.message))
             rows[problem_id, packet.id] = row
             if row != known and not quiet and not packet.not_before and (touched := self._touch(problem_id)):
-                touched.broke |= broke and not (known and known[6])
+                touched.broke |= bool(known and broke and not known[6])
                 if not known:
-                    touched.arrivals.append((packet.order[1], share))
+                    touched.arrivals[packet.id] = packet.order[1], share
         for pk, row in self._stored[run_id]:
             if rows.get(row[:2]) == row:
                 del rows[row[:2]]
@@ -125,6 +127,8 @@ class ProblemSet:
     def _count(self, row: _Row, sign: int) -> None:
         if touched := self._touch(row[0]):
             problem, hour = touched.problem, str(row[3] // HOUR)
+            if sign < 0:
+                touched.left.add(row[1])
             problem.count += sign
             problem.breaks += sign * row[6]
             problem.hours[hour] = problem.hours.get(hour, 0) + sign
@@ -141,7 +145,8 @@ class ProblemSet:
                 problem.title = last.message.rpartition(". ")[0].replace("`", "")
 
     def _advance(self, touched: _Touched) -> None:
-        problem, arrivals = touched.problem, touched.arrivals
+        problem = touched.problem
+        arrivals = [each for packet_id, each in touched.arrivals.items() if packet_id not in touched.left]
         if problem.code == "unusual_payload":
             # One that was judged before the field became optional is not the problem coming back.
             arrivals = [each for each in arrivals if each[0] > problem.changed_seq]

@@ -1,6 +1,7 @@
 """Taking back inferred events that later records proved wrong. Nothing that a sender said is ever taken back."""
 
 from handoffs.protocol import apply, learning
+from handoffs.protocol.deadlines import SLOW
 from handoffs.protocol.events import Event
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.project_state import ProjectState
@@ -34,11 +35,12 @@ def _mark_again(project_state: ProjectState, run: Run) -> None:
 
 
 def _derive_again(project_state: ProjectState, packet: Packet) -> None:
-    events = [event for event in project_state.events_of(packet.id) if event.type in apply.ON_PACKET]
+    logged = project_state.events_of(packet.id)
+    events = [event for event in logged if event.type in apply.ON_PACKET]
     project_state.changing(packet)
     packet.terms, packet.filed, packet.compensated, packet.calls = None, True, False, None
     packet.steps, packet.tool_calls, packet.tools_used, packet.verdicts, packet.overdue = [], 0, [], {}, []
-    packet.work_clock, packet.ran_long = None, False
+    packet.work_clock, packet.ran_long = None, any(each.type == SLOW and each.origin == "transom" for each in logged)
     for event in events:
         if event.type == "packet.created":
             ruling = ruling_of(event)

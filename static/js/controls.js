@@ -17,6 +17,7 @@
       button.textContent = "Copied";
     } catch {
       // Browsers offer no clipboard over plain HTTP, except on localhost.
+      source.closest("details")?.setAttribute("open", "");
       getSelection().selectAllChildren(source);
       button.textContent = "Selected: press Ctrl+C";
     }

@@ -17,5 +17,7 @@
     target.form.requestSubmit();
   });
   document.addEventListener("transom:updated", show);
+  document.addEventListener("transom:visited", show);
+  addEventListener("popstate", () => document.activeElement.matches("[data-time-of]") && document.activeElement.blur());
   show();
 })();

@@ -37,6 +37,7 @@ class Migration(migrations.Migration):
                 "db_table": "occurrence",
                 "indexes": [
                     models.Index(fields=["project", "run_id"], name="occurrence_run"),
+                    models.Index(fields=["project", "packet_id"], name="occurrence_packet"),
                     models.Index(fields=["project", "problem_id", "at", "id"], name="occurrence_at"),
                     models.Index(fields=["project", "problem_id", "position"], name="occurrence_position"),
                 ],
