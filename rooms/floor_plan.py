@@ -3,18 +3,19 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from math import dist
-from unicodedata import east_asian_width
 
 from rooms.geometry.arrow_routing import Box, Link, Point, lay_out
 from rooms.geometry.columns import place_rooms
 from rooms.occupants import Occupancy, Occupant, evaluation, occupancies
 from rooms.scene import PROBLEMS, URGENCY, Handoff, Scene, Tone, worst
+from rooms.short_names import width_of
 
 # These bound the size of the page. What is left out is counted, and problems are the last to go.
 MOST_ROOMS, MOST_ARROWS, MOST_SEATS, MOST_SEATS_IN_A_ROOM = 48, 90, 96, 14
 
 _HEAD, _SEAT, _FOOT, _INDENT = 36, 40, 16, 24
-_AGE = 34
+_AGE, _PROGRESS = 34, 88
+_LETTER = 7.4  # A guess, as the font is the viewer's. The browser cuts what does not fit.
 _NARROWEST, _WIDEST = 176, 272
 
 
@@ -24,12 +25,14 @@ class Seat:
     x: int
     y: int
     text: Box
+    short_name: str
 
 
 @dataclass(frozen=True, slots=True)
 class Room:
     name: str
     label: str
+    short_label: str
     box: Box
     occupancy: Occupancy
     seats: list[Seat]
@@ -37,6 +40,12 @@ class Room:
     """The lines of its fan-out tree, as SVG path data."""
     doors: str
     on_path: bool
+
+    @property
+    def shortened(self) -> list[str]:
+        """The whole of each name that is not shown whole."""
+        names = [(self.label, self.short_label), *((seat.occupant.name, seat.short_name) for seat in self.seats)]
+        return list(dict.fromkeys(whole for whole, short in names if whole != short))
 
     @property
     def most_pressing(self) -> Occupant | None:
@@ -123,12 +132,11 @@ def floor_plan(scene: Scene, chosen: str | None = None) -> FloorPlan:
     drawn_rooms = []
     for room in rooms:
         box = layout.boxes[room]
-        seats = [_seat(occupant, row, box) for row, occupant in enumerate(seated[room])]
-        drawn_rooms.append(
-            Room(
-                room, scene.label(room), box, everyone[room], seats, _branches(seats), "".join(doors[room]), room in lit
-            )
-        )
+        seats = [_seat(occupant, row, box, scene) for row, occupant in enumerate(seated[room])]
+        label, occupancy = scene.label(room), everyone[room]
+        short = scene.short(label, round((box.width - 32 - _PROGRESS * bool(occupancy.progress)) / _LETTER))
+        walls = _branches(seats), "".join(doors[room])
+        drawn_rooms.append(Room(room, label, short, box, occupancy, seats, *walls, room in lit))
     return FloorPlan(
         layout.width, layout.height, drawn_rooms, arrows, len(everyone) - len(rooms), len(routes) - len(arrows)
     )
@@ -145,7 +153,7 @@ def _arrow_text(handoffs: list[Handoff], tone: Tone, scene: Scene) -> str:
     if len(handoffs) > 1:
         return f"{len(affected):,} of {len(handoffs):,}"
     if tone is Tone.UNACKNOWLEDGED:
-        return scene.length(scene.now - affected[0].sent)
+        return scene.length(scene.age(affected[0].sent, affected[0]))
     return affected[0].word if len(affected[0].word) <= 8 else "asks" if tone is Tone.APPROVAL else "broken"
 
 
@@ -153,22 +161,18 @@ def _label_width(text: str, tone: Tone) -> int:
     return round(6.4 * len(text)) + (18 if tone is Tone.DONE else 28)
 
 
-def _text_width(text: str, per_letter: float) -> float:
-    """A guess, as the font is the viewer's. The browser cuts what does not fit."""
-    return sum(13 if east_asian_width(letter) in "WF" else per_letter for letter in text[:60])
-
-
 def _size(label: str, occupancy: Occupancy, occupants: list[Occupant]) -> tuple[int, int]:
     """From names alone, so that a room keeps its size while the lines in it change."""
-    head = 32 + _text_width(label, 8.6) + (88 if occupancy.progress else 0)
-    seats = (60 + _INDENT * each.depth + max(_text_width(each.name, 7.4) + _AGE, 140) for each in occupants)
+    head = 32 + _LETTER * width_of(label) + _PROGRESS * bool(occupancy.progress)
+    seats = (60 + _INDENT * each.depth + max(_LETTER * width_of(each.name) + _AGE, 140) for each in occupants)
     width = min(max(_NARROWEST, head, *seats), _WIDEST)
     return round(width), _HEAD + _SEAT * max(len(occupants), 1) + _FOOT
 
 
-def _seat(occupant: Occupant, row: int, room: Box) -> Seat:
+def _seat(occupant: Occupant, row: int, room: Box, scene: Scene) -> Seat:
     x, y = room.x + 28 + _INDENT * occupant.depth, room.y + _HEAD + _SEAT * row + _SEAT // 2
-    return Seat(occupant, x, y, Box(x + 21, y - 18, room.x + room.width - x - 28, 36))
+    text = Box(x + 21, y - 18, room.x + room.width - x - 28, 36)
+    return Seat(occupant, x, y, text, scene.short(occupant.name, round((text.width - _AGE) / _LETTER)))
 
 
 def _branches(seats: list[Seat]) -> str:

@@ -22,8 +22,8 @@ class Occupant:
     name: str
     tone: Tone
     line: str
-    since: float | None = None
-    """When the call that it is in began or, between calls, its work."""
+    age: float | None = None
+    """How long it has been in its call or, between calls, at its work."""
     depth: int = 0
     lead: str | None = None
     """The agent in this room that it works for."""
@@ -64,7 +64,8 @@ def occupancies(scene: Scene) -> dict[str, Occupancy]:
         pressing = max(reversed(own), key=lambda each: URGENCY[each.open_tone], default=None)
         occupant = Occupant(name, *_activity(agent, pressing, sent[name], scene))
         if pressing and occupant.tone is Tone.WORKING:
-            occupant.since = pressing.call_since if pressing.call else pressing.acknowledged
+            since = pressing.call_since if pressing.call else pressing.acknowledged
+            occupant.age = None if since is None else scene.age(since, pressing)
         occupant.on_path = any(each.on_path for each in inbound)
         if inbound and inbound[0].parent is not None and inbound[0].source_room == agent.room:
             occupant.lead = inbound[0].source
@@ -133,7 +134,7 @@ def _activity(agent: Agent, handoff: Handoff | None, sent: list[Handoff], scene:
         return Tone.APPROVAL, "Needs your approval"
     tone = handoff.open_tone if handoff else Tone.DONE
     if handoff and tone is Tone.UNACKNOWLEDGED:
-        return tone, f"Silent for {scene.length(scene.now - handoff.sent)}"
+        return tone, f"Silent for {scene.length(scene.age(handoff.sent, handoff))}"
     if handoff and tone is Tone.FAILED and (handoff.declined or handoff.word in ("failed", "blocked")):
         what, reason = "Declined" if handoff.declined else handoff.word.capitalize(), handoff.note.partition(": ")[2]
         return tone, f"{what}: {reason}" if reason else what

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from math import inf
 
 from handoffs.protocol.timestamps import SECOND
 from rooms.durations import roughly, stopwatch
+from rooms.short_names import short_names, width_of
 
 
 class Tone(StrEnum):
@@ -44,7 +46,7 @@ class Handoff:
     deadlines: tuple[float, ...] = ()
     """Those that it missed."""
     due: float | None = None
-    """The deadline that is running."""
+    """The deadline that is running, on Transom's clock as `Scene.present` is."""
     parent: str | None = None
     objective: str = ""
     delivery: str = "awaiting"
@@ -62,7 +64,9 @@ class Handoff:
     codes: tuple[str, ...] = ()
     handled: bool = False
     on_path: bool = False
-    """Whether it is the first break, or was tainted by it."""
+    """Whether it is the break whose path is shown, by default the first, or was tainted by it."""
+    ahead: bool = False
+    """It arrived before it was sent, so its sender's clock is ahead of Transom's."""
     traced: bool = False
     guessed: bool = False
     """Only order shows it, or its source is one of several."""
@@ -101,11 +105,14 @@ class Scene:
     """Second zero, as a moment on the senders' clock."""
     lag: int = 0
     """How far that clock is behind Transom's, in microseconds."""
+    present: float = inf
+    """Transom's own clock. A sender's that is ahead carries `now` past it."""
     steps: int = 0
     """Set for a transcript that has no times. Its "seconds" then count messages."""
     first_break: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
     """The names that people gave to rooms."""
+    _short: dict[int, dict[str, str]] = field(default_factory=dict)
 
     @property
     def has_guesses(self) -> bool:
@@ -113,6 +120,19 @@ class Scene:
 
     def label(self, room: str) -> str:
         return self.labels.get(room, room)
+
+    def short(self, name: str, width: int) -> str:
+        """An agent's name or a room's label in so many letters, still told from the run's others."""
+        if width_of(name) <= width:
+            return name
+        if width not in self._short:
+            self._short[width] = short_names([*self.agents, *map(self.label, self.rooms())], width)
+        return self._short[width].get(name) or short_names([name], width)[name]
+
+    def age(self, since: float, handoff: Handoff) -> float:
+        """From a moment of the handoff until it ended, or until now. Another sender's clock adds nothing to it."""
+        until = self.now if handoff.ended is None else handoff.ended
+        return (until if handoff.ahead or since > self.present else min(until, self.present)) - since
 
     def seconds(self, moment: int) -> float:
         if self.steps:

@@ -30,8 +30,11 @@ _WORDS = {
 }
 
 
-def build_scene(snapshot: Snapshot, now: int | None = None) -> Scene:
-    """`now` is Transom's clock. Without it, and in a replay, time stands still at the last event."""
+def build_scene(snapshot: Snapshot, now: int | None = None, path_from: str | None = None) -> Scene:
+    """`now` is Transom's clock. Without it, and in a replay, time stands still at the last event.
+
+    `path_from` is the broken packet whose path is marked, if not the first break.
+    """
     run, lineage = snapshot.run, snapshot.lineage
     scene = Scene([], {}, 0, origin=_origin(snapshot), lag=_lag(snapshot), labels=room_labels(snapshot.project_id))
     if "untimed" in run.tags:
@@ -53,7 +56,7 @@ def build_scene(snapshot: Snapshot, now: int | None = None) -> Scene:
             scene.agents.setdefault(asker, Agent(asker, asker)).asking = escalation.question
 
     scene.first_break = lineage.first_break.packet.id if lineage.first_break else None
-    scene.handoffs = _handoffs(snapshot, scene, rooms, questions)
+    scene.handoffs = _handoffs(snapshot, scene, rooms, questions, path_from or scene.first_break)
     if any(each.source == UNKNOWN or each.target == UNKNOWN for each in scene.handoffs):
         scene.agents.setdefault(UNKNOWN, Agent(UNKNOWN, UNKNOWN))
     last = max(
@@ -66,6 +69,8 @@ def build_scene(snapshot: Snapshot, now: int | None = None) -> Scene:
         scene.live = under_way or (not run.finished and now - run.updated < QUIET)
     present = now if scene.live else run.updated if under_way else None
     scene.now = last if present is None else max(last, scene.seconds(present - scene.lag))
+    if not scene.steps:
+        scene.present = ((present or run.updated) - scene.origin) / SECOND
     return scene
 
 
@@ -82,17 +87,19 @@ def _last_built(_project_id: int, _run_id: str) -> list[_Built]:
     return [_Built()]
 
 
-def _handoffs(snapshot: Snapshot, scene: Scene, rooms: Mapping[str, str], questions: dict[str, str]) -> list[Handoff]:
+def _handoffs(
+    snapshot: Snapshot, scene: Scene, rooms: Mapping[str, str], questions: dict[str, str], path_from: str | None
+) -> list[Handoff]:
     """A live run's scene is built after every change, so unchanged handoffs are taken from the last one."""
     run, lineage, slot = snapshot.run, snapshot.lineage, _last_built(snapshot.project_id, snapshot.run.id)
     frame, earlier = (scene.origin, scene.steps, run.finish), slot[0]
     known = earlier.handoffs if earlier.frame == frame and earlier.rooms.items() <= rooms.items() else {}
-    path = {first.packet.id, *first.tainted} if (first := lineage.first_break) else set()
+    path = {path_from, *lineage.tainted_from(path_from)} if path_from else set()
     built = {}
     for key, packet in snapshot.packets.items():
         findings, question, parent = lineage.findings[key], questions.get(key), lineage.links.parent.get(key)
         handled, on_path = key in lineage.handled, key in path
-        causes = (packet, findings, question, parent, handled, on_path, packet.state.due and scene.lag)
+        causes = (packet, findings, question, parent, handled, on_path)
         if (before := known.get(key)) and before[0] == causes:
             built[key] = before
             continue
@@ -148,7 +155,7 @@ def _handoff(
         acknowledged=None if state.acknowledged_at is None else scene.seconds(state.acknowledged_at),
         ended=None if state.ended_at is None else scene.seconds(state.ended_at),
         deadlines=tuple(map(scene.seconds, _missed(packet))) if packet.overdue and not scene.steps else (),
-        due=None if state.due is None else scene.seconds(state.due - scene.lag),
+        due=None if state.due is None else (state.due - scene.origin) / SECOND,
         objective=packet.objective,
         delivery=state.delivery,
         status=state.status,
@@ -159,6 +166,7 @@ def _handoff(
         summary=state.ending.summary if state.ending else "",
         declined=state.reason == "RECEIVER_REJECTED",
         codes=tuple(each.code for each in findings) if findings else (),
+        ahead=terms is not None and terms.at > terms.received,
         traced=terms is not None and terms.basis is not None,
         guessed=terms is not None and (terms.basis == "order" or bool(terms.possible_sources)),
         joins=terms.joins if terms else None,

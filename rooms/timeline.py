@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from rooms.durations import roughly
 from rooms.geometry.time_scale import TimeScale, fit_scale
@@ -11,8 +11,8 @@ from rooms.scene import PROBLEMS, URGENCY, Handoff, Scene, Tone, worst
 MOST_BARS, MOST_LANES, BUCKETS = 200, 32, 120
 BAR_HEIGHT = 12
 
-_AXIS, _ROW, _PADDING, _MOST_ROWS = 24, 16, 5, 6
-_THINNEST = 0.35
+_AXIS, _ROW, _PADDING, _MOST_ROWS = 24, 16, 5, 12
+_THINNEST, _NAME_LETTERS = 0.35, 19
 _LETTER = 0.8  # About how much of the width a letter of a bar's label takes.
 _LONG_WORK = 3600.0
 
@@ -26,12 +26,13 @@ class Lane:
     """None on the lane that gathers those which did not fit."""
     agent: str | None
     label: str
+    short_label: str
     can_open: bool = False
     heads_room: bool = False
     """Whether this is only the title above an opened room's agents."""
     y: int = 0
     height: int = 0
-    row_ends: list[float] = field(default_factory=list)
+    rows: int = 1
 
 
 @dataclass(slots=True)
@@ -129,21 +130,24 @@ def timeline(
     drawn = visible
     if len(visible) > MOST_BARS:
         problems = (each for each in visible if each.tone in PROBLEMS)
-        pressing = sorted(problems, key=lambda each: (each.id != scene.first_break, -URGENCY[each.open_tone]))
+        pressing = sorted(problems, key=lambda each: _pressing_first(each, scene))
         drawn = sorted(pressing[: MOST_BARS // 4], key=lambda each: each.sent)
 
     lanes, lane_of = _lanes(scene, drawn, opened)
     bars = [_bar(each, axis.scale, scene) for each in drawn]
-    rows = [_take_row(lane_of[bar.handoff.target], bar) for bar in bars]
+    rows: dict[str, int] = {}
+    for lane in lanes:
+        rows |= _fill(lane, [bar for bar in bars if lane_of[bar.handoff.target] is lane], scene)
+    bars = [bar for bar in bars if bar.handoff.id in rows]
     y = _AXIS
     for lane in lanes:
-        lane.y, lane.height = y, _ROW * max(len(lane.row_ends), 1) + 2 * _PADDING
+        lane.y, lane.height = y, _ROW * lane.rows + 2 * _PADDING
         y += lane.height
 
     working_at: dict[str, int] = {}
-    for bar, row in zip(bars, rows, strict=True):
+    for bar in bars:
         handoff = bar.handoff
-        bar.y = lane_of[handoff.target].y + _PADDING + 2 + _ROW * row
+        bar.y = lane_of[handoff.target].y + _PADDING + 2 + _ROW * rows[handoff.id]
         from_y = working_at.get(handoff.source, lane_of[handoff.source].y + _PADDING + 2)
         if from_y != bar.y and handoff.sent >= axis.scale.times[0]:
             bar.from_y = from_y + BAR_HEIGHT // 2
@@ -153,7 +157,7 @@ def timeline(
 
     now = round(axis.scale.x(scene.now), 2) if scene.live and (not window or window[1] >= scene.now) else None
     overview = _overview(shown, whole, window) if window or len(shown) > MOST_BARS else None
-    return Timeline(axis, y + 4, lanes, bars, now, overview, len(visible) - len(drawn))
+    return Timeline(axis, y + 4, lanes, bars, now, overview, len(visible) - len(bars))
 
 
 def _busy(scene: Scene) -> Iterator[Window]:
@@ -199,12 +203,16 @@ def _lanes(scene: Scene, drawn: Sequence[Handoff], opened: Collection[str]) -> t
         assert place is not None
         if len(rooms) > 1 and (place, None) not in lanes:
             can_open = len(members[place]) > 1
-            lanes[place, None] = Lane(place, None, scene.label(place), can_open, heads_room=who is not None)
+            lanes[place, None] = _lane(scene, place, None, scene.label(place), can_open, who is not None)
         if who is not None:
-            lanes[place, who] = Lane(place, who, who)
+            lanes[place, who] = _lane(scene, place, who, who)
     if len(pressure) > len(kept):
-        lanes[None, None] = Lane(None, None, f"{len(pressure) - len(kept):,} more")
+        lanes[None, None] = _lane(scene, None, None, f"{len(pressure) - len(kept):,} more")
     return list(lanes.values()), {name: lanes[key if key in kept else (None, None)] for name, key in keys.items()}
+
+
+def _lane(scene: Scene, room: str | None, agent: str | None, label: str, *folding: bool) -> Lane:
+    return Lane(room, agent, label, scene.short(label, _NAME_LETTERS), *folding)
 
 
 def _bar(handoff: Handoff, scale: TimeScale, scene: Scene) -> Bar:
@@ -217,22 +225,36 @@ def _bar(handoff: Handoff, scale: TimeScale, scene: Scene) -> Bar:
     ]
     label = "first break" if handoff.id == scene.first_break else handoff.word if handoff.tone in PROBLEMS else ""
     if label == "unacknowledged":
-        label = f"silent {scene.length(until - handoff.sent)}"
+        label = f"silent {scene.length(scene.age(handoff.sent, handoff))}"
     if not label and handoff.due is not None and scene.live:
-        label = f"due in {roughly(handoff.due - scene.now)}"
+        label = f"due in {roughly(handoff.due - scene.present)}"
     return Bar(handoff, round(x, 2), round(max(taken, x), 2), round(end, 2), deadlines, label)
 
 
-def _take_row(lane: Lane, bar: Bar) -> int:
-    """The first row of the lane that is free. When all are busy, bars overlap in the one that frees first."""
-    ends = lane.row_ends
-    row = next((number for number, end in enumerate(ends) if end <= bar.x), len(ends))
-    if row == _MOST_ROWS:
-        row = ends.index(min(ends))
-    elif row == len(ends):
-        ends.append(0)
-    ends[row] = max(ends[row], bar.end + (3 + _LETTER * len(bar.label) if bar.label and not bar.label_inside else 0))
-    return row
+def _fill(lane: Lane, bars: list[Bar], scene: Scene) -> dict[str, int]:
+    """Each handoff's row. No bar covers another: when they do not all fit, the quietest are left out."""
+    rows = _take_rows(bars)
+    if len(rows) < len(bars):
+        rows = _take_rows(sorted(bars, key=lambda bar: _pressing_first(bar.handoff, scene)))
+    lane.rows = max(rows.values(), default=0) + 1
+    return rows
+
+
+def _take_rows(bars: list[Bar]) -> dict[str, int]:
+    taken: list[list[Window]] = [[] for _ in range(_MOST_ROWS)]
+    rows = {}
+    for bar in bars:
+        end = bar.end + (3 + _LETTER * len(bar.label) if bar.label and not bar.label_inside else 0)
+        for number, row in enumerate(taken):
+            if all(until <= bar.x or end <= start for start, until in row):
+                row.append((bar.x, end))
+                rows[bar.handoff.id] = number
+                break
+    return rows
+
+
+def _pressing_first(handoff: Handoff, scene: Scene) -> tuple[bool, int]:
+    return handoff.id != scene.first_break, -URGENCY[handoff.open_tone]
 
 
 def _overview(handoffs: Sequence[Handoff], axis: Axis, window: Window | None) -> Overview:

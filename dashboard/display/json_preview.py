@@ -10,7 +10,7 @@ from typing import Any
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
-from handoffs.protocol.json_values import clean
+from handoffs.protocol.json_values import clean, is_plainly_text
 
 _MOST_LETTERS, _MOST_LINES, _MOST_IN_A_TEXT, _MOST_ITEMS, _DEEPEST = 2_400, 60, 400, 20, 12
 
@@ -29,7 +29,8 @@ def preview(value: Any, root: str = "", faults: Collection[str] = ()) -> Preview
     """`faults` are paths such as `output.items[2].price`. They are shown however far into the value they lie."""
     writer = _Writer(faults)
     if isinstance(value, str):
-        writer.add(writer.cut(value, _MOST_LETTERS // 2), 0, root in faults)
+        text = writer.cut(value, _MOST_LETTERS // 2)
+        writer.add(text if is_plainly_text(value) else f'"{text}"', 0, root in faults)
     else:
         writer.write(value, root, "", "", 0)
     return Preview(mark_safe("\n".join(writer.lines)), writer.shortened)

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, get_args
 
+from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
 from dashboard.accounts.access import Viewer, project_page, render_page
@@ -15,13 +17,14 @@ from dashboard.figures.charts import Buckets
 from dashboard.figures.downloads import training_response
 from dashboard.figures.measures import MARKS, Measure, Spelling, latency, percent
 from dashboard.figures.scope import MOST_PACKETS, PERIODS, Scope
+from dashboard.links import link
 from handoffs import clock
 from handoffs.models import RunRow
 from handoffs.protocol.json_values import clean
 from handoffs.protocol.usage import Usage
 from handoffs.queries.figures.aggregates import RATIOS, Aggregate
 from handoffs.queries.figures.samples import Route, Sample
-from handoffs.queries.training import Format
+from handoffs.queries.training import Format, training_lines
 
 _ROUTES_A_PAGE, _SAMPLES_A_PAGE, _MOST_BREAKS, _MOST_TARGETS = 25, 100, 8, 200
 
@@ -103,7 +106,12 @@ def training(request: HttpRequest, viewer: Viewer) -> HttpResponseBase:
     for kind in get_args(Format):
         if kind == request.GET.get("format", "sft"):
             run_id, target = (clean(request.GET.get(key, "")) or None for key in ("run", "target"))
-            return training_response(viewer.project.pk, kind, run_id, target)
+            if any(training_lines(viewer.project.pk, kind, run_id, target)):
+                return training_response(viewer.project.pk, kind, run_id, target)
+            why = "a failure with its repair, or an edit" if kind == "preference" else "untainted work with a verdict"
+            messages.warning(request, f"There is no {kind} data to download. It needs {why}, and none was found.")
+            name = viewer.project.name
+            return redirect(link("post-mortem", name, run_id) if run_id else link("routes", name))
     raise Http404
 
 

@@ -26,6 +26,7 @@ _IDENTITIES = (
     "meta",
 )
 _MEASURED = ("finalStatus", "usage")
+_OF_TRACES = ("basis", "possibleSources", "joins", "notRecorded")
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +186,7 @@ def _compare(
     part: Callable[[PacketDetail], dict[str, Any]],
 ) -> list[Difference]:
     ours, theirs = (part(each) if each else {} for each in (one, other))
-    names = [name for name in ours | theirs if name not in left_out]
+    names = [name for name in ours | theirs if name not in left_out + _OF_TRACES]
     found = (each for name in names for each in _differences(name, ours.get(name, _ABSENT), theirs.get(name, _ABSENT)))
     return list(islice(found, _MOST_DIFFERENCES))
 

@@ -6,7 +6,9 @@ from urllib.parse import urlencode
 
 from django.http import QueryDict
 
+from dashboard.runs.relatives import relatives
 from handoffs.protocol.json_values import clean
+from handoffs.queries.snapshots import Snapshot
 from rooms.scene import PROBLEMS, Handoff, Scene, Tone
 from rooms.timeline import Window
 
@@ -24,8 +26,9 @@ STATES: dict[str, tuple[str, Callable[[Handoff], bool]]] = {
     "done": ("Done", lambda each: each.tone is Tone.DONE),
 }
 
-FILTERS = ("state", "finding", "in", "agent", "source", "target")
-_KEYS = (*FILTERS, "path", "from", "to", "start", "follow", "room", "tab", "before", "packet", "after", "calls", "at")
+FILTERS = ("state", "finding", "in", "agent", "source", "target", "tie", "tied_to")
+_PLACES = ("path", "path_from", "from", "to", "start", "follow")
+_KEYS = (*FILTERS, *_PLACES, "room", "tab", "before", "packet", "after", "calls", "at")
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Selection:
         values = {key: clean(text) for key in _KEYS if (text := query.get(key))}
         if values.get("state") not in STATES:
             values.pop("state", None)
+        if "path" not in values:
+            values.pop("path_from", None)
         opened = dict.fromkeys(room for room in query.getlist("open") if room not in query.getlist("close"))
         return cls(values, tuple(opened))
 
@@ -68,7 +73,7 @@ class Selection:
         """This selection less some keys and with others changed. The last change may be left empty, to add to."""
         return "?" + urlencode([*self.pairs(*without, *changes), *changes.items()])
 
-    def handoffs(self, scene: Scene) -> list[Handoff]:
+    def handoffs(self, scene: Scene, found: Snapshot) -> list[Handoff]:
         """Those that pass the filters."""
         tests: dict[str, Callable[[Handoff, str], bool]] = {
             "state": lambda each, state: STATES[state][1](each),
@@ -79,6 +84,9 @@ class Selection:
             "target": lambda each, room: each.target_room == room,
         }
         passed = scene.handoffs
+        if (packet_id := self.values.get("tied_to", "")) in found.packets:
+            tied = set(relatives(found, packet_id).get(self.values.get("tie", ""), ()))
+            passed = [each for each in passed if each.id in tied]
         for key, test in tests.items():
             if key in self.values:
                 passed = [each for each in passed if test(each, self.values[key])]

@@ -9,11 +9,11 @@ from django.utils.safestring import SafeString
 
 from dashboard.runs.selection import Selection
 from handoffs.protocol.json_values import brief
-from handoffs.protocol.timestamps import SECOND, iso
 from rooms.scene import PROBLEMS, Handoff, Scene, Tone
-from rooms.templatetags.pictures import anchor
+from rooms.templatetags.pictures import anchor, counting_in
 
 PAGE = 100
+_NAME_LETTERS = 21
 
 _UNANSWERED = {"awaiting": "state is-waiting", "unacknowledged": "state is-unacknowledged"}
 _VERDICTS = {"PASS": "state is-done", "WARN": "state is-warning"}
@@ -21,7 +21,8 @@ _GUESS = '<span class="tag" title="The trace does not show who handed over">gues
 # Not a template: a hundred of these are rendered after every change, which took a third of the page's time.
 _ROW = (
     '<tr id="row-{key}" class="{classes}" data-packet="{id}" data-delivery="{delivery}"><td class="muted">{sent}</td>'
-    '<th scope="row"><a id="open-{key}" href="{link}">{route}{guess}</a></th><td title="{objective}">{objective}</td>'
+    '<th scope="row"><a id="open-{key}" href="{link}"{whole}>{route}{guess}</a></th>'
+    '<td title="{objective}">{objective}</td>'
     '{cells}<td class="why {why_classes}" title="{why}">{why_briefly}</td></tr>'
 )
 
@@ -93,7 +94,8 @@ def _row(handoff: Handoff, scene: Scene, link: str, chosen: bool) -> str:
     arrival, work = _arrival(handoff, scene, counting), _work(handoff)
     verdict = Cell(handoff.verdict, _VERDICTS.get(handoff.verdict, "state is-failed")) if handoff.verdict else Cell("–")
     why = "Recovered. " * (handoff.open_tone is not handoff.tone) + (handoff.note or handoff.summary)
-    arrow = "⇢" if handoff.guessed else "→"
+    ends = handoff.source, handoff.target
+    route, whole = _route(handoff, *(scene.short(end, _NAME_LETTERS) for end in ends)), _route(handoff, *ends)
     texts = {
         "id": handoff.id,
         "key": anchor(handoff.id),
@@ -101,21 +103,24 @@ def _row(handoff: Handoff, scene: Scene, link: str, chosen: bool) -> str:
         "delivery": handoff.delivery,
         "sent": scene.place(handoff.sent),
         "link": link + quote(handoff.id, safe=""),
-        # The isolates keep a right-to-left name from turning the arrow round.
-        "route": f"\u2068{brief(handoff.source, 24)}\u2069 {arrow} \u2068{brief(handoff.target, 24)}\u2069",
+        "route": route,
         "objective": handoff.objective or "–",
         "why": why,
         "why_briefly": brief(why, 130),
         "why_classes": "" if handoff.open_tone in PROBLEMS else "muted",
     }
-    age = ""
-    if counting:
-        since = iso(scene.origin + scene.lag + int(handoff.sent * SECOND))
-        age = f' <time datetime="{since}" data-format="age">{scene.place(scene.now - handoff.sent)}</time>'
-    cells = arrival.html(age) + work.html() + verdict.html()
-    return _ROW.format(
-        cells=cells, guess=_GUESS * handoff.guessed, **{name: escape(text) for name, text in texts.items()}
-    )
+    age = f" {counting_in(scene.age(handoff.sent, handoff), scene)}" if counting else ""
+    markup = {
+        "cells": arrival.html(age) + work.html() + verdict.html(),
+        "guess": _GUESS * handoff.guessed,
+        "whole": "" if route == whole else f' title="{escape(whole)}" data-whole="{escape(whole)}"',
+    }
+    return _ROW.format(**markup, **{name: escape(text) for name, text in texts.items()})
+
+
+def _route(handoff: Handoff, source: str, target: str) -> str:
+    # The isolates keep a right-to-left name from turning the arrow round.
+    return f"\u2068{source}\u2069 {'⇢' if handoff.guessed else '→'} \u2068{target}\u2069"
 
 
 def _arrival(handoff: Handoff, scene: Scene, counting: bool) -> Cell:
@@ -124,11 +129,7 @@ def _arrival(handoff: Handoff, scene: Scene, counting: bool) -> Cell:
             "taken" if scene.steps else f"in {scene.length(handoff.acknowledged - handoff.sent)}", "state is-done"
         )
     if handoff.delivery in _UNANSWERED:
-        waited = (
-            ""
-            if counting
-            else f" {scene.length((scene.now if handoff.ended is None else handoff.ended) - handoff.sent)}"
-        )
+        waited = "" if counting else f" {scene.length(scene.age(handoff.sent, handoff))}"
         return Cell(handoff.delivery + waited, _UNANSWERED[handoff.delivery])
     return Cell(handoff.delivery, "muted" if handoff.delivery == "withdrawn" else "state")
 

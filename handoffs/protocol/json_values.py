@@ -17,6 +17,7 @@ _encode_unescaped = msgspec.json.Encoder().encode
 
 DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 """Reads NaN and Infinity, which Python writes, as null."""
+_OTHER_JSON = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?|true|false|null|\[.*\]|\{.*\}", re.DOTALL)
 
 
 def dump(value: Any) -> str:
@@ -40,6 +41,11 @@ def brief(value: Any, length: int = 300) -> str:
     """Any value as clean text of bounded length, for a message or a table cell."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return clean(text if len(text) <= length else text[: length - 1] + "…")
+
+
+def is_plainly_text(value: Any) -> bool:
+    """Whether it can be shown without quotes. The text "1" cannot: it would pass for the number."""
+    return isinstance(value, str) and not _OTHER_JSON.fullmatch(value.strip())
 
 
 def depth(value: Any) -> int:

@@ -46,6 +46,11 @@ class Lineage:
         """For each tainted packet, the broken or tainted ones that it stands on directly."""
         self.first_break = self._find_first_break()
 
+    def tainted_from(self, packet_id: str) -> list[str]:
+        """The packets whose taint traces back to this one, in order of creation."""
+        reached = reachable([packet_id], inverse(self.tainted_by))
+        return [key for key in self.packets if key in reached]
+
     def _add(self, packet_id: str, found: Finding) -> None:
         if all(each.message != found.message for each in self.findings[packet_id]):
             self.findings[packet_id] = ranked([*self.findings[packet_id], found])
@@ -123,8 +128,7 @@ class Lineage:
         else:
             agent = packet.target if fault.code == "unacknowledged" else packet.source
 
-        reached = reachable([packet.id], inverse(self.tainted_by))
-        return FirstBreak(packet, fault.side, agent, fault, [key for key in self.packets if key in reached])
+        return FirstBreak(packet, fault.side, agent, fault, self.tainted_from(packet.id))
 
 
 def _broke_at(packet: Packet, fault: Finding) -> float:

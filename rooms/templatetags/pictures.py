@@ -9,7 +9,7 @@ from handoffs.protocol import timestamps
 from handoffs.protocol.packets import Finding
 from rooms import runbooks
 from rooms.durations import stopwatch
-from rooms.scene import Scene, Tone
+from rooms.scene import Handoff, Scene, Tone
 
 register = template.Library()
 register.filter("markdown", runbooks.markdown)
@@ -37,15 +37,19 @@ def seconds_in(moment: int, scene: Scene) -> float:
 
 
 @register.filter
-def age_in(since: float | None, scene: Scene) -> str:
-    """How long ago something began. It goes on counting while the scene is live."""
-    if since is None or scene.steps:
+def counting_in(age: float | None, scene: Scene) -> str:
+    """An age, which goes on counting while the scene is live."""
+    if age is None or scene.steps:
         return ""
-    age = stopwatch(scene.now - since)
     if not scene.live:
-        return format_html('<time class="age">{}</time>', age)
-    began = timestamps.iso(scene.origin + scene.lag + int(since * timestamps.SECOND))
-    return format_html('<time class="age" datetime="{}" data-format="age">{}</time>', began, age)
+        return format_html('<time class="age">{}</time>', stopwatch(age))
+    began = timestamps.iso(scene.origin + round((scene.present - age) * timestamps.SECOND))
+    return format_html('<time class="age" datetime="{}" data-format="age">{}</time>', began, stopwatch(age))
+
+
+@register.simple_tag
+def age_of(moment: int, handoff: Handoff, scene: Scene) -> str:
+    return counting_in(scene.age(scene.seconds(moment), handoff), scene)
 
 
 @register.filter

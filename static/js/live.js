@@ -6,6 +6,7 @@
 // An update leaves alone what the reader has typed, ticked, opened or closed.
 //
 //   data-follow     on a scrolling element: stay at its end while the reader is there
+//   data-title      on any element: the tab's title, where an update can change it
 //   data-in-place   on a link, a GET form or an ancestor: load the same page with another query, without reloading
 //   transom:updated is fired on the document after every update; transom.visit(url) is what data-in-place calls
 (() => {
@@ -13,7 +14,7 @@
   const GRACE_MS = 1_500; // A reconnection quicker than this is not worth an alarm.
   const SIGNED_OUT = 4401;
   const root = document.documentElement;
-  const title = document.title;
+  const firstTitle = document.title;
   let heardAt = Date.now();
   let staleTimer, retryTimer, visiting, destination;
   let followers = [];
@@ -35,6 +36,8 @@
   function showTitle() {
     const waiting = Number(document.getElementById("inbox-count")?.textContent);
     const stale = ["stale", "ended"].includes(root.dataset.live);
+    const named = document.querySelector("[data-title]")?.dataset.title;
+    const title = named ? `${named} · Transom` : firstTitle;
     document.title = `${waiting ? `(${waiting}) ` : ""}${stale ? "Not live · " : ""}${title}`;
   }
 

@@ -143,6 +143,19 @@
     else if (event.key === "Escape") byId("close-drawer")?.click();
   });
 
+  // A shortened name has a title for the pointer. This is the same for the keyboard.
+  const wholeName = Object.assign(document.createElement("div"), { className: "whole-name", role: "tooltip" });
+  function showWholeName() {
+    const focused = document.querySelector("[data-whole]:focus-visible");
+    if (!focused) return wholeName.remove();
+    const { left, top } = focused.getBoundingClientRect();
+    wholeName.textContent = focused.dataset.whole;
+    byId("main").append(wholeName);
+    wholeName.style.left = `${Math.max(0, Math.min(left, innerWidth - wholeName.offsetWidth))}px`;
+    wholeName.style.top = `${Math.max(0, top - wholeName.offsetHeight - 4)}px`;
+  }
+  for (const type of ["focusin", "focusout", "scroll"]) document.addEventListener(type, showWholeName, true);
+
   // A list that is new, or has turned to another page, starts where reading goes on.
   const pages = new WeakMap();
   function placeLists(visited) {

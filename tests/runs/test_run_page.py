@@ -145,7 +145,7 @@ def test_the_past_is_shown_as_it_stood(agents, show):
     page = show(agents, at=seq)
 
     assert rows(page) == {packet: "awaiting"}
-    assert "Said later" not in page.text and "hx-ws:connect" not in page.text
+    assert "Said later" not in page.text and "live_url" not in page.context
 
 
 def test_children_are_shown_before_their_parent_and_joined_up_later(agents, show):

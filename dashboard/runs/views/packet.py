@@ -16,10 +16,11 @@ from dashboard.display.json_preview import Preview, preview
 from dashboard.links import link
 from dashboard.live.feeds import live_page, live_url
 from dashboard.runs.calls import calls_page
+from dashboard.runs.relatives import relatives
 from dashboard.runs.selection import Selection
 from handoffs import clock, wakeups
 from handoffs.models import EventRow
-from handoffs.protocol.json_values import Json, brief, clean
+from handoffs.protocol.json_values import Json, brief, clean, is_plainly_text
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.payload_shapes import locate
 from handoffs.protocol.terms import is_empty
@@ -201,7 +202,7 @@ def packet_context(
         else handoff.ended - handoff.acknowledged,
         "relatives": [
             (label, [(key, handoffs.get(key)) for key in keys[:_MOST_LISTED]], max(len(keys) - _MOST_LISTED, 0))
-            for label, keys in _relatives(found, packet).items()
+            for label, keys in relatives(found, packet_id).items()
             if keys
         ],
         "asked": [each for each in found.escalations.values() if each.packet_id == packet_id][-_MOST_LISTED:],
@@ -271,7 +272,7 @@ def _fields(values: Json, labels: dict[str, str], part: str, faults: Collection[
 
 
 def _is_short_text(value: object) -> bool:
-    return isinstance(value, str) and len(value) <= _SHORT
+    return isinstance(value, str) and len(value) <= _SHORT and is_plainly_text(value)
 
 
 def _references(packet: Packet, fields: Json) -> list[tuple[str, str, str | None]]:
@@ -282,21 +283,6 @@ def _references(packet: Packet, fields: Json) -> list[tuple[str, str, str | None
         (brief(each["uri"]), brief(each.get("version", ""), 80), seen.get(clean(each["uri"])))
         for each in references[:_MOST_LISTED]
     ]
-
-
-def _relatives(found: Snapshot, packet: Packet) -> dict[str, list[str]]:
-    links, terms = found.lineage.links, packet.terms
-    return {
-        "Retry of": [terms.retry_of] if terms and terms.retry_of else [],
-        "Retried as": links.retries.get(packet.id, []),
-        "Duplicate of": [packet.duplicate_of] if packet.duplicate_of else [],
-        "Parent": [packet.parent_id] if packet.parent_id else [],
-        "Built on": terms.consumes if terms else [],
-        "Other branches": [key for key, each in found.packets.items() if each.terms and each.terms.joins == packet.id],
-        "Examines": terms.reviews if terms else [],
-        "Children": sorted(links.children.get(packet.id, []), key=lambda child: child not in found.lineage.broken),
-        "Used by": [key for key, used in links.consumes.items() if packet.id in used],
-    }
 
 
 def _json(value: Any) -> HttpResponse:

@@ -79,10 +79,12 @@ def _context(viewer: Viewer, run_id: str, query: QueryDict) -> dict[str, Any]:
     found = snapshot(viewer.project, run_id, at)
     if found is None:
         raise Http404
-    scene, values, window = build_scene(found, clock.now() if at is None else None), selection.values, selection.window
+    values, window = selection.values, selection.window
+    path_from = values["path_from"] if values.get("path_from") in found.lineage.broken else None
+    scene = build_scene(found, clock.now() if at is None else None, path_from)
     rooms = scene.rooms()
     room = values["room"] if values.get("room") in rooms else _most_telling_room(scene, rooms)
-    passed = selection.handoffs(scene)
+    passed = selection.handoffs(scene, found)
     picture = timeline(scene, passed, window, selection.opened)
     listed = [each for each in passed if within(each, window)] if window else passed
     if "path" in values:
@@ -103,6 +105,7 @@ def _context(viewer: Viewer, run_id: str, query: QueryDict) -> dict[str, Any]:
         "route_labels": [scene.label(values[end]) for end in ("source", "target") if end in values],
         "chips": list(_chips(scene, selection)),
         "status": statuses(found.project_id, [found.run], clock.now())[run_id] if found.at is None else None,
+        "lighting_path": "path" in values and bool(path_from or first),
         "first_break": describe_break(found),
         "break_missing_key": missing_key(found.project_id, first.packet) if first else None,
         "plan": floor_plan(scene, room),
@@ -151,8 +154,9 @@ def _links(selection: Selection) -> dict[str, str]:
         "open": link() + "&open=",
         "close": link() + "&close=",
         "no_packet": link("packet"),
-        "path": link(*FILTERS, "start", "from", "to", path=1),
-        "no_path": link("path", "start"),
+        "path": link(*FILTERS, "start", "from", "to", "path_from", path=1),
+        "no_path": link("path", "path_from", "start"),
+        "no_tie": link("tie", "tied_to", "start"),
         "no_route": link("source", "target", "start"),
         "problems": link(*FILTERS, "start", "path", state="problems"),
         "everything": link(*FILTERS, "start", "path", "from", "to"),
