@@ -175,6 +175,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "dashboard.accounts.sessions.SignedInMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "dashboard.accounts.unsent_forms.UnsentFormsMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "axes.middleware.AxesMiddleware",
@@ -214,6 +215,7 @@ CONTENT_SECURITY_POLICY = {
 # Cookies are shared between the ports of a host, so Django's usual names would clash with other local apps.
 SESSION_COOKIE_NAME = "transom_session"
 CSRF_COOKIE_NAME = "transom_csrf"
+CSRF_FAILURE_VIEW = "dashboard.accounts.unsent_forms.csrf_failure"
 
 LOGIN_URL = "/sign-in/"
 LOGIN_REDIRECT_URL = "/"

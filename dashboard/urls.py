@@ -8,6 +8,7 @@ project_pages = [
     path("", include("dashboard.runs.urls")),
     path("", include("dashboard.problems.urls")),
     path("", include("dashboard.inbox.urls")),
+    path("", include("dashboard.approvals.urls")),
     path("", include("dashboard.contracts.urls")),
     path("", include("dashboard.imports.urls")),
     path("", include("dashboard.figures.urls")),

@@ -6,7 +6,6 @@ from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
-from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
 
 from dashboard.accounts.access import Viewer
@@ -14,7 +13,8 @@ from dashboard.accounts.deciders import check_may_decide, deciders_of
 from dashboard.display import json_exact
 from dashboard.inbox.upstream import Upstream, upstream_of
 from handoffs.models import Project
-from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.decisions import Decider
+from handoffs.protocol.escalations import Approval, Escalation, proof_of
 from handoffs.protocol.json_values import Json, brief
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.refusals import Refused
@@ -41,6 +41,7 @@ class Answer:
     note: SafeString
     by_token: bool
     """A token can be given a person's name, and must not pass for them."""
+    no_proof: str = ""
     changes: list[json_exact.Change] = field(default_factory=list)
     approved: json_exact.Shown | None = None
     preview: SafeString | None = None
@@ -52,10 +53,17 @@ class Request:
 
     viewer: Viewer
     escalation: Escalation
+    has_deciders: bool = True
+    """False if no room of the project names its deciders, which spares a list a query for each row."""
 
     @property
     def project(self) -> Project:
         return self.viewer.project
+
+    @property
+    def draft_key(self) -> str:
+        """What the keys of its forms' drafts start with."""
+        return f"request/{self.project.pk}/{self.escalation.raised_seq}/{self.escalation.opened}/"
 
     @property
     def is_open(self) -> bool:
@@ -84,16 +92,41 @@ class Request:
 
     @cached_property
     def asked(self) -> Asked:
-        return _asked(self.project.pk, self.project.created_at, self.escalation.raised_seq)
+        """While it is open, with the latest edit as its proposal: that is what Approve approves."""
+        return _asked(self.project.pk, self.project.created_at, self.escalation.raised_seq, self.proposal_seq)
+
+    @property
+    def proposal_seq(self) -> int | None:
+        return (self.is_open and self.escalation.edited_seq) or self.escalation.raised_seq
+
+    @cached_property
+    def edit(self) -> Answer | None:
+        """Someone's edit that waits for the other approvals."""
+        return self._said_at(self.escalation.edited_seq) if self.is_open and self.escalation.edited_seq else None
+
+    @cached_property
+    def approvals(self) -> list[tuple[Approval, SafeString]]:
+        """Each with its note, where several are needed."""
+        each = self.escalation
+        if each.required.approvals == 1:
+            return []
+        settled = {event.seq: event for event in log.find(self.project.pk, "seq", [each.settled_seq or 0])}
+        return [(approval, self._said_at(approval.seq).note) for approval in each.all_approvals(settled)]
+
+    @property
+    def has_approved(self) -> bool:
+        return self.escalation.has_approval_of(Decider(self.viewer.sender).counts_as)
+
+    @property
+    def waits_for_viewer(self) -> bool:
+        return self.is_open and not self.has_approved and not self.refusal
+
+    def _said_at(self, seq: int | None) -> Answer:
+        return _answer(self.project.pk, self.project.created_at, self.escalation.raised_seq, seq)
 
     @cached_property
     def answer(self) -> Answer | None:
-        each = self.escalation
-        return (
-            _answer(self.project.pk, self.project.created_at, each.raised_seq, each.settled_seq)
-            if each.decision
-            else None
-        )
+        return self._said_at(self.escalation.settled_seq) if self.escalation.decision else None
 
     @property
     def preview(self) -> SafeString:
@@ -122,7 +155,8 @@ class Request:
     def fits_a_card(self) -> bool:
         shown = self.asked.proposal
         small = shown is None or (shown.lines <= _CARD_LINES and shown.characters <= _CARD_CHARACTERS)
-        return small and not (shown and shown.cautions) and len(self.asked.question) <= _CARD_CHARACTERS
+        is_plain = not self.edit and not (shown and shown.cautions)
+        return small and is_plain and len(self.asked.question) <= _CARD_CHARACTERS
 
     @cached_property
     def run(self) -> Snapshot | None:
@@ -152,7 +186,8 @@ class Request:
         if not self.viewer.may_decide:
             return "You can read this, but deciding takes the approver role."
         try:
-            check_may_decide(self.project, self.escalation, self.viewer.user)
+            if self.has_deciders:
+                check_may_decide(self.project, self.escalation, self.viewer.user)
         except Refused as refusal:
             return refusal.message
         return ""
@@ -162,11 +197,6 @@ class Request:
         return deciders_of(self.project, self.escalation)
 
 
-def card(viewer: Viewer, escalation: Escalation) -> SafeString:
-    """The card for a run page, whose head includes inbox/assets.html. It depends on the viewer's role alone."""
-    return render_to_string("inbox/card.html", {"it": Request(viewer, escalation), "compact": True})
-
-
 def details_of(project_id: int, seq: int | None) -> Json:
     return next((event.details for event in log.find(project_id, "seq", [seq or 0])), {})
 
@@ -174,9 +204,9 @@ def details_of(project_id: int, seq: int | None) -> Json:
 # An event never changes and may be megabytes long, so a live page reads it once. `_born` tells apart two projects
 # that were given the same id.
 @lru_cache(maxsize=256)
-def _asked(project_id: int, _born: datetime, seq: int | None) -> Asked:
+def _asked(project_id: int, _born: datetime, seq: int | None, proposal_seq: int | None) -> Asked:
     details = details_of(project_id, seq)
-    proposal = details.get("proposal")
+    proposal = (details if proposal_seq == seq else details_of(project_id, proposal_seq)).get("proposal")
     return Asked(
         json_exact.prose(
             details.get("question", "").strip() or "A request with no question", json_exact.WHOLE_CHARACTERS
@@ -187,15 +217,18 @@ def _asked(project_id: int, _born: datetime, seq: int | None) -> Asked:
 
 
 @lru_cache(maxsize=256)
-def _answer(project_id: int, _born: datetime, raised_seq: int | None, settled_seq: int | None) -> Answer:
-    decided = next(iter(log.find(project_id, "seq", [settled_seq or 0])), None)
+def _answer(project_id: int, _born: datetime, raised_seq: int | None, seq: int | None) -> Answer:
+    decided = next(iter(log.find(project_id, "seq", [seq or 0])), None)
     details, by_token = (decided.details, decided.sender_id.startswith("token:")) if decided else ({}, False)
     note = json_exact.prose(details.get("note", ""), json_exact.WHOLE_CHARACTERS)
+    no_proof = proof_of(decided).get("noProof", "") if decided else ""
     if details.get("decision") != "edit":
-        return Answer(note, by_token)
+        return Answer(note, by_token, no_proof)
     approved = details.get("proposal")
-    changes = json_exact.changes(details_of(project_id, raised_seq).get("proposal"), approved)
-    return Answer(note, by_token, list(islice(changes, MOST_CHANGES)), json_exact.show(approved), _preview(approved))
+    changes = list(
+        islice(json_exact.changes(details_of(project_id, raised_seq).get("proposal"), approved), MOST_CHANGES)
+    )
+    return Answer(note, by_token, no_proof, changes, json_exact.show(approved), _preview(approved))
 
 
 def _preview(proposal: Any) -> SafeString:

@@ -8,7 +8,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.template.loader import render_to_string
 from django.utils.http import url_has_allowed_host_and_scheme
-from django.views.decorators.http import require_http_methods, require_POST
+from django.views.decorators.http import require_http_methods
 
 from dashboard.accounts.access import Viewer, project_page, render_page
 from dashboard.approvals import deciding
@@ -21,7 +21,7 @@ from dashboard.live.feeds import live_page, live_url
 from handoffs.actions import escalations
 from handoffs.ingest.submit import limits
 from handoffs.models import Role
-from handoffs.protocol.decisions import Choice, Decider
+from handoffs.protocol.decisions import Choice, Decider, check_edit_allowed, required_of_edit
 from handoffs.protocol.escalations import check_decision
 from handoffs.protocol.events import check_limits
 from handoffs.protocol.json_values import Json, clean, fingerprint
@@ -30,9 +30,11 @@ from handoffs.store.writer import Unavailable
 
 
 @project_page(Role.APPROVER)
-@require_POST
+@require_http_methods(["GET", "HEAD", "POST"])
 def decide(request: HttpRequest, viewer: Viewer, escalation_id: str) -> HttpResponse:
     it, decision = request_for(viewer, escalation_id), request.POST.get("decision", "")
+    if request.method != "POST":
+        return _to_request(request, it)
     try:
         return _decide(request, it, decision, None)
     except (Refused, Unavailable) as problem:
@@ -47,25 +49,31 @@ def decide(request: HttpRequest, viewer: Viewer, escalation_id: str) -> HttpResp
 def edit(request: HttpRequest, viewer: Viewer, escalation_id: str) -> HttpResponse:
     """The form, then the form with the difference, then the decision if that difference is still the one shown."""
     it = request_for(viewer, escalation_id)
+    if request.method == "POST" and _repeats_our_edit(request, it):
+        return _to_request(request, it)
     if not it.is_open or "edit" not in it.escalation.allow:
-        if request.method == "POST" and not _repeats_our_edit(request, it):
+        if request.method == "POST":
             _explain_loss(request, escalations.views(it.project.pk, [it.escalation])[0])
-        return _to_request(it)
+        return _to_request(request, it)
+    if request.method == "POST" and _revision(request) not in (None, it.escalation.revision):
+        messages.error(request, f"Your edit was not recorded: {_edited_meanwhile(it)}")
+        return _to_request(request, it)
     asked = details_of(it.project.pk, it.escalation.raised_seq)
-    original, form = asked.get("proposal"), request.POST
+    original, form = details_of(it.project.pk, it.proposal_seq).get("proposal"), request.POST
     fields = editing.fields_for(asked.get("proposalSchema"), original)
-    as_fields = bool(fields) and form.get("mode") != "json"
+    as_fields = bool(fields) and (form or request.GET).get("mode") != "json"
     text = form["json"] if "json" in form else editing.as_json(original)
     context: dict[str, Any] = {}
     status = 200
     try:
         if request.method == "POST":
             proposal = editing.edited(original, fields, form) if as_fields else editing.from_json(text)
+            editing.check_whole_numbers(fields, proposal)
             check_limits({"details": {"proposal": proposal}}, limits())
             if form.get("step") == "json":
                 as_fields, text = False, editing.as_json(proposal)
             else:
-                context = _review(it, asked, proposal)
+                context = _review(it, asked, original, proposal)
                 if form.get("step") == "approve":
                     if form.get("reviewed") == context["reviewed"]:
                         return _decide(request, it, "edit", proposal)
@@ -91,15 +99,17 @@ def _live_edit(viewer: Viewer, query: QueryDict) -> str:
     return render_to_string("inbox/card.html", {"it": it, "editing": True, "oob": True})
 
 
-def _review(it: Request, asked: Json, proposal: Any) -> dict[str, Any]:
+def _review(it: Request, asked: Json, original: Any, proposal: Any) -> dict[str, Any]:
     schemas = [asked["proposalSchema"]] if "proposalSchema" in asked else []
     check_decision(it.escalation, "edit", None, proposal, schemas)
-    changes = list(islice(json_exact.changes(asked.get("proposal"), proposal), MOST_CHANGES + 1))
+    changes = list(islice(json_exact.changes(original, proposal), MOST_CHANGES + 1))
     if len(changes) > MOST_CHANGES or not all(each.after.whole for each in changes if each.after):
         raise Refused("invalid_decision", "That is more change than a page can show. Make it through the API.")
     if not changes and "approve" in it.escalation.allow:
         raise Refused("invalid_decision", "Nothing is changed yet. To take the proposal as it is, go back and approve.")
-    return {"changes": changes, "reviewed": fingerprint(proposal)}
+    required = required_of_edit(it.escalation, details_of(it.project.pk, it.escalation.rules_seq), proposal)
+    check_edit_allowed(required)
+    return {"changes": changes, "reviewed": fingerprint(proposal), "required": required}
 
 
 def _decide(request: HttpRequest, it: Request, decision: str, proposal: Any) -> HttpResponse:
@@ -109,22 +119,45 @@ def _decide(request: HttpRequest, it: Request, decision: str, proposal: Any) -> 
         raise Refused("changed", "This is not the request that your page showed. Read it again before you decide.")
     if it.is_open and decision in ("approve", "edit") and not it.is_whole and "read_whole" not in request.POST:
         raise Refused("invalid_decision", "Only part of this proposal is shown. Confirm that you have read it all.")
-    choice = Choice(decision, _note(request) or None, proposal)
-    won, view = deciding.decide(it.project, it.escalation.id, Decider(it.viewer.sender), choice)
+    choice = Choice(decision, _note(request) or None, proposal, _revision(request))
+    try:
+        won, view = deciding.decide(it.project, it.escalation.id, Decider(it.viewer.sender), choice)
+    except Refused as refusal:
+        it = request_for(it.viewer, it.escalation.id)
+        if refusal.code == "already_approved" or _repeats_our_edit(request, it):
+            return _to_request(request, it)
+        raise Refused("changed", _edited_meanwhile(it)) if refusal.code == "stale_revision" else refusal from None
     back, made = request.headers.get("Referer", ""), view["decision"] or {}
     # A double click sends the form twice, and the second must not be told that it was not recorded.
-    ours = {"by": it.viewer.sender.name, "decision": decision, "note": _note(request) or None}
+    made_as = "edit" if decision == "approve" and it.escalation.edited_seq else decision
+    ours = {"by": it.viewer.sender.name, "decision": made_as, "note": _note(request) or None}
     if not won and not (ours.items() <= made.items() and (decision != "edit" or made["proposal"] == proposal)):
         _explain_loss(request, view)
     elif "stay" in request.POST and url_has_allowed_host_and_scheme(back, request.get_host()):
-        messages.success(request, f"You {view['state']} the request of {it.escalation.asker or 'an unnamed agent'}.")
+        asker = it.escalation.asker or "an unnamed agent"
+        if view["state"] == "open":
+            messages.success(request, f"You approved the request of {asker}. It still waits for someone else.")
+        else:
+            messages.success(request, f"You {view['state']} the request of {asker}.")
         return HttpResponseRedirect(back, status=303)
-    return _to_request(it)
+    return _to_request(request, it)
 
 
 def _repeats_our_edit(request: HttpRequest, it: Request) -> bool:
-    made = details_of(it.project.pk, it.escalation.settled_seq).get("proposal")
-    return it.escalation.decided_by == it.viewer.sender.name and request.POST.get("reviewed") == fingerprint(made)
+    each = it.escalation
+    by, seq = (each.edited_by, each.edited_seq) if it.is_open else (each.decided_by, each.settled_seq)
+    if by != it.viewer.sender.name or (it.is_open and _revision(request) == each.revision):
+        return False
+    return request.POST.get("reviewed") == fingerprint(details_of(it.project.pk, seq).get("proposal"))
+
+
+def _revision(request: HttpRequest) -> int | None:
+    text = request.POST.get("revision", "")
+    return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def _edited_meanwhile(it: Request) -> str:
+    return f"{it.escalation.edited_by or 'Someone'} edited this request after your page showed it. Read it again."
 
 
 def _explain_loss(request: HttpRequest, view: Json) -> None:
@@ -148,5 +181,6 @@ def _status(problem: Refused | Unavailable) -> int:
     )
 
 
-def _to_request(it: Request) -> HttpResponse:
-    return HttpResponseRedirect(link("inbox", it.project.name, request=it.escalation.id), status=303)
+def _to_request(request: HttpRequest, it: Request) -> HttpResponse:
+    show = "yours" if request.POST.get("show") == "yours" else None
+    return HttpResponseRedirect(link("inbox", it.project.name, show=show, request=it.escalation.id), status=303)

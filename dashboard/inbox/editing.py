@@ -19,6 +19,7 @@ LONGEST_JSON = 200_000
 _LONGEST_FIELD = 20_000
 _MOST_FIELDS = 100
 _MOST_CHOICES = 200
+_WHOLE = "Write a whole number in digits alone, such as 1000."
 
 Kind = Literal["text", "lines", "number", "choice", "json", "kept"]
 
@@ -48,17 +49,24 @@ class Field:
         return brief(self.schema.get("description") or "")
 
     @property
+    def is_integer(self) -> bool:
+        return _types(self.schema) - {"null"} == {"integer"}
+
+    @property
     def initial(self) -> str:
         if self.value is ABSENT or self.kind == "kept" or (self.value is None and self.kind not in ("json", "choice")):
             return ""
         return self.value if self.kind in ("text", "lines") else as_json(self.value)
 
     def read(self) -> Any:
-        if self.kind in ("text", "lines"):
+        is_text = self.kind in ("text", "lines")
+        if is_text and self.typed:
             return self.typed
         if not self.typed.strip():
             if "null" in _types(self.schema):
                 return None
+            if self.required and is_text:
+                return ""
             if self.required:
                 raise Unreadable("This cannot be left empty.")
             return ABSENT
@@ -70,7 +78,9 @@ class Field:
             number = None
         if type(number) not in (int, float):
             raise Unreadable("Write a number in digits, with a point for decimals and no separators, such as 1250.5.")
-        keeps_point = isinstance(self.value, float) and abs(number) < 2**53
+        if self.is_integer and type(number) is not int:
+            raise Unreadable(_WHOLE)
+        keeps_point = isinstance(self.value, float) and abs(number) < 2**53 and not self.is_integer
         return float(number) if keeps_point else number
 
 
@@ -127,6 +137,16 @@ def edited(proposal: Any, fields: list[Field], form: Mapping[str, Any]) -> Any:
     if faulty := [each.label for each in fields if each.error]:
         raise Unreadable(f"Check {', '.join(faulty)}.")
     return result
+
+
+def check_whole_numbers(fields: list[Field], proposal: Any) -> None:
+    """A schema takes 1e3 for an integer, and an agent would be handed 1000.0."""
+    for each in fields:
+        value = proposal
+        for key in each.path:
+            value = value.get(key) if isinstance(value, dict) else None
+        if each.is_integer and isinstance(value, float) and repr(value) != repr(each.value):
+            raise Unreadable(f"Check {each.label}. {_WHOLE}")
 
 
 def _fields(root: Any, schema: Json, value: Json, path: tuple[str, ...]) -> Iterator[Field]:

@@ -31,7 +31,7 @@ class LivePage:
     render: Render
     topics: Topics
     period: float
-    personal: bool
+    personal: bool | Role
     role: Role
 
 
@@ -46,13 +46,13 @@ def live_page(
     name: str,
     topics: Topics = _whole_project,
     period: float = RECHECK_SECONDS,
-    personal: bool = False,
+    personal: bool | Role = False,
     role: Role = Role.VIEWER,
 ) -> Callable[[Render], Render]:
     """Register a function that renders a page's out-of-band fragments.
 
     It is called when one of the topics is announced, and every `period` seconds. Viewers with the same role and query
-    share one rendering, unless the page is `personal`.
+    share one rendering, unless the page is `personal`: for everyone, or for those who have the role that it names.
     """
 
     def register(render: Render) -> Render:
@@ -116,7 +116,8 @@ _feeds: dict[tuple[object, ...], Feed] = {}
 async def subscribed(name: str, viewer: Viewer, query: QueryDict) -> AsyncIterator[tuple[Feed, asyncio.Event]]:
     """A feed, and an event that is set after each rendering. A slow reader skips renderings, and never queues them."""
     page = PAGES[name]
-    key = (name, viewer.project.pk, viewer.role, viewer.user.pk if page.personal else None, query.urlencode())
+    is_personal = viewer.role.covers(page.personal) if isinstance(page.personal, Role) else page.personal
+    key = (name, viewer.project.pk, viewer.role, viewer.user.pk if is_personal else None, query.urlencode())
     feed = _feeds.get(key) or _feeds.setdefault(key, Feed(page, viewer, query))
     rendered = asyncio.Event()
     feed.readers.add(rendered)

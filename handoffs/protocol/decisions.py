@@ -48,8 +48,9 @@ def decide(
     standing = proposal_of(project_state, escalation)
     apply_rules(project_state, escalation, rules, standing, now)
     is_edit = choice.decision == "edit"
-    exempting = _applied(project_state, escalation)[1] if is_edit and choice.proposal is not None else []
-    required = escalation.required.tightened([each for each in exempting if each.binds(choice.proposal)])
+    required = escalation.required
+    if is_edit and choice.proposal is not None:
+        required = required_of_edit(escalation, _rules_met(project_state, escalation), choice.proposal)
 
     _check_decider(project_state, escalation, required, decider.sender)
     _check_revision(escalation, choice.revision)
@@ -96,7 +97,8 @@ def apply_rules(
 
     Rules that do not bind it are logged too, so that an edit meets them even if they have been deleted by then.
     """
-    binding, exempting = _applied(project_state, escalation)
+    logged = _rules_met(project_state, escalation)
+    binding, exempting = rules_in(logged.get("binding", ())), rules_in(logged.get("exempting", ()))
     met = {dump(each.view()) for each in (*binding, *exempting)}
     added = [each for each in rules if dump(each.view()) not in met]
     now_binding, now_exempting = list(binding), list[ApprovalRule]()
@@ -107,14 +109,19 @@ def apply_rules(
         tell(project_state, RULES_APPLIED, escalation, TRANSOM, now, details)
 
 
+def required_of_edit(escalation: Escalation, rules_met: Json, proposal: Any) -> Requirement:
+    """`rules_met` is the details of the event at its `rules_seq`."""
+    exempting = rules_in(rules_met.get("exempting", ()))
+    return escalation.required.tightened([each for each in exempting if each.binds(proposal)])
+
+
 def check_edit_allowed(required: Requirement) -> None:
     if not required.allow_edit:
         raise Refused("invalid_decision", f"Under {_named(required)}, such a proposal cannot come from an edit.")
 
 
-def _applied(project_state: ProjectState, escalation: Escalation) -> tuple[list[ApprovalRule], list[ApprovalRule]]:
-    details = project_state.event(escalation.rules_seq).details if escalation.rules_seq else {}
-    return rules_in(details.get("binding", ())), rules_in(details.get("exempting", ()))
+def _rules_met(project_state: ProjectState, escalation: Escalation) -> Json:
+    return project_state.event(escalation.rules_seq).details if escalation.rules_seq else {}
 
 
 def _check_decider(project_state: ProjectState, escalation: Escalation, required: Requirement, sender: Sender) -> None:

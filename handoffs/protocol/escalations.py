@@ -24,6 +24,11 @@ class Approver(Struct, frozen=True):
     id: str
     name: str
 
+    @property
+    def identity(self) -> str:
+        """Such tokens are told apart by name, since one that is replaced usually keeps it."""
+        return f"token named {self.name}" if self.id.startswith("token:") else self.id
+
 
 class Approval(Struct, frozen=True, omit_defaults=True):
     approver: Approver
@@ -94,8 +99,7 @@ class Escalation(Struct, omit_defaults=True):
         return [each for each in self.approvals if not each.imported]
 
     def has_approval_of(self, approver: Approver) -> bool:
-        """One name is one approver too, since a token that is replaced usually keeps its name."""
-        return any(approver.id == each.approver.id or approver.name == each.approver.name for each in self.counted)
+        return any(each.approver.identity == approver.identity for each in self.counted)
 
     def all_approvals(self, events: Mapping[int, Event]) -> list[Approval]:
         settled = events.get(self.settled_seq or 0)

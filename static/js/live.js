@@ -9,6 +9,7 @@
 //   data-title      on any element: the tab's title, where an update can change it
 //   data-in-place   on a link, a GET form or an ancestor: load the same page with another query, without reloading
 //   transom:updated is fired on the document after every update; transom.visit(url) is what data-in-place calls
+//   From transom:visiting until transom:visited, the root element has data-visiting
 (() => {
   const SILENCE_MS = 40_000; // The server sends a heartbeat every 15 s.
   const GRACE_MS = 1_500; // A reconnection quicker than this is not worth an alarm.
@@ -139,6 +140,8 @@
     visiting?.abort();
     const { signal } = (visiting = new AbortController());
     destination = new URL(url, location.href).href;
+    root.dataset.visiting = "";
+    document.dispatchEvent(new CustomEvent("transom:visiting"));
     let page;
     try {
       const response = await fetch(url, { signal });
@@ -160,8 +163,11 @@
       // The reader may have typed on while the page was being fetched.
       if (!entry || field !== document.activeElement) field.value = value;
     }
+    if (!signal.aborted) delete root.dataset.visiting;
     document.dispatchEvent(new CustomEvent("transom:visited"));
   }
+
+  addEventListener("pagehide", () => delete root.dataset.visiting);
 
   let shown = location.search;
   addEventListener("popstate", () => {

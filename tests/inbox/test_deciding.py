@@ -1,6 +1,5 @@
 import html
 import re
-from urllib.parse import quote
 
 import pytest
 from django.test import Client
@@ -8,11 +7,11 @@ from django.test import Client
 from dashboard.accounts.models import RoomDeciders
 from rooms.models import Subject
 from rooms.runbooks import write_runbook
+from tests.inbox.pages import INBOX, address, hidden, listed, words
 
 # An agent reads its decision in another thread, which sees only what is committed.
 pytestmark = pytest.mark.django_db(transaction=True)
 
-INBOX = "/p/support/inbox/"
 REFUND = {"order": "88213", "amount": 900, "rate": 1.0, "urgent": True, "coupon": None, "account": 2**63 + 1}
 SCHEMA = {
     "type": "object",
@@ -24,22 +23,6 @@ SCHEMA = {
         "coupon": {"anyOf": [{"type": "string"}, {"type": "null"}]},
     },
 }
-
-
-def address(escalation, action=""):
-    return f"{INBOX}{quote(escalation, safe='')}/{action}"
-
-
-def words(response):
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", "", response.text)).split())
-
-
-def hidden(response, name):
-    return re.search(rf'name="{name}" value="([^"]*)"', response.text)[1]
-
-
-def listed(response):
-    return [html.unescape(each) for each in re.findall(r'data-escalation="([^"]*)"', response.text)]
 
 
 def opened(person, escalation):
@@ -149,7 +132,7 @@ def test_a_link_a_viewer_and_a_forged_form_decide_nothing(agents, approver, sign
     elsewhere = Client(enforce_csrf_checks=True)
     elsewhere.cookies = approver.cookies
 
-    assert approver.get(address(escalation, "decide/"), form).status_code == 405
+    assert approver.get(address(escalation, "decide/"), form)["Location"] == f"{INBOX}?request={escalation}"
     assert viewer.post(address(escalation, "decide/"), form).status_code == 403
     assert elsewhere.post(address(escalation, "decide/"), form).status_code == 403
     assert approver.post(address(escalation, "decide/"), form | {"seen": "99"}).status_code == 409

@@ -3,60 +3,21 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 
-from tests.support.agents import Agents
+from tests.inbox.browsing import PHONE, assert_accessible, button
 
 expect = pytest.importorskip("playwright.sync_api").expect
-PHONE = {"width": 375, "height": 720}
 SCHEMA = {"properties": {"amount": {"type": "number"}, "urgent": {"type": "boolean"}, "memo": {"type": "string"}}}
 
 
-@pytest.fixture(scope="module")
-def team(server):
-    name, admin = server.new_project()
-    return name, admin, server.api("agent", name)
-
-
-@pytest.fixture
-def admin(team):
-    return team[1]
-
-
-@pytest.fixture
-def agents(team, admin):
-    yield Agents(team[2])
-    for each in admin.items("escalations?state=open"):
-        admin.decide(each["escalationId"], "approve")
-
-
-@pytest.fixture
-def visit(page, team):
-    def go(path="inbox/"):
-        page.goto(f"/p/{team[0]}/{path}")
-        expect(page.locator("#live-status")).to_have_text("Live")
-
-    return go
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def assert_accessible(page):
-    found = Axe().run(page)
-    assert found.violations_count == 0, found.generate_report()
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
-def test_a_request_arrives_and_its_approval_releases_the_waiting_agent(page, visit, agents):
+def test_a_request_arrives_and_its_approval_releases_the_waiting_agent(page, visit, askers):
     visit()
     expect(page.get_by_text("Nothing is waiting")).to_be_visible()
     escalation, proposal = "refunds/88213 100%", {"amount": 900, "account": 2**63 + 1}
-    agents.send("escalation.raised", None, "refunder", escalationId=escalation, question="Refund?", proposal=proposal)
+    askers.send("escalation.raised", None, "refunder", escalationId=escalation, question="Refund?", proposal=proposal)
 
     with ThreadPoolExecutor(1) as agent:
-        waiting = agent.submit(agents.api.read, f"escalations/{quote(escalation, safe='')}?wait=60")
+        waiting = agent.submit(askers.api.read, f"escalations/{quote(escalation, safe='')}?wait=60")
         expect(page.locator(f'[data-escalation="{escalation}"]')).to_be_visible()
         expect(page).to_have_title(re.compile(r"^\(1\) Inbox"))
         expect(page.locator(".request pre")).to_contain_text("9223372036854775809")
@@ -68,12 +29,12 @@ def test_a_request_arrives_and_its_approval_releases_the_waiting_agent(page, vis
     expect(page.locator("[data-escalation]")).to_have_count(0)
 
 
-def test_a_more_urgent_request_does_not_take_the_place_of_the_one_being_read(page, visit, agents):
-    first = agents.escalate(question="Refund 9 EUR?")
+def test_a_more_urgent_request_does_not_take_the_place_of_the_one_being_read(page, visit, askers):
+    first = askers.escalate(question="Refund 9 EUR?")
     visit()
     button(page, "Reject").click()
     page.keyboard.type("just checking")
-    agents.escalate(question="Wire 90,000 EUR?", expiresInMs=600_000)
+    askers.escalate(question="Wire 90,000 EUR?", expiresInMs=600_000)
     expect(page.locator("[data-escalation]").first).to_contain_text("Wire")
 
     expect(page.locator(".request")).to_have_attribute("data-request", first)
@@ -86,21 +47,21 @@ def test_a_more_urgent_request_does_not_take_the_place_of_the_one_being_read(pag
     expect(page.get_by_role("textbox")).to_have_value("")
 
 
-def test_the_buttons_go_when_a_request_expires_or_someone_else_decides(page, visit, agents, admin):
-    escalation = agents.escalate()
+def test_the_buttons_go_when_a_request_expires_or_someone_else_decides(page, visit, askers, admin):
+    escalation = askers.escalate()
     visit()
     expect(button(page, "Approve")).to_be_enabled()
     admin.decide(escalation, "reject", note="Over the limit")
     expect(page.locator(".request")).to_contain_text("by admin")
     expect(button(page, "Approve")).to_have_count(0)
 
-    visit(f"inbox/{agents.escalate(expiresInMs=1500)}/")
+    visit(f"inbox/{askers.escalate(expiresInMs=1500)}/")
     expect(page.get_by_text("Nobody decided in time")).to_be_visible()
     expect(button(page, "Approve")).to_have_count(0)
 
 
-def test_by_keyboard_alone(page, visit, agents):
-    first, second = agents.escalate(question="First?"), agents.escalate(question="Second?")
+def test_by_keyboard_alone(page, visit, askers):
+    first, second = askers.escalate(question="First?"), askers.escalate(question="Second?")
     visit()
     page.keyboard.press("j")
     expect(page.locator(".request")).to_contain_text("Second?")
@@ -115,13 +76,13 @@ def test_by_keyboard_alone(page, visit, agents):
     page.keyboard.press("Control+Enter")
 
     expect(page.get_by_role("link", name="Next open request")).to_be_visible()
-    assert agents.escalation(second)["decision"]["note"] == "just ask kim"
-    assert agents.escalation(first)["state"] == "open"
+    assert askers.escalation(second)["decision"]["note"] == "just ask kim"
+    assert askers.escalation(first)["state"] == "open"
 
 
-def test_editing_on_a_phone(page, visit, agents):
+def test_editing_on_a_phone(page, visit, askers):
     proposal = {"amount": 900, "urgent": False, "memo": "\nDear customer,\n\nSorry. ", "ref": "a\r\n\u200bb", "n": None}
-    escalation = agents.escalate(proposal=proposal, proposalSchema=SCHEMA)
+    escalation = askers.escalate(proposal=proposal, proposalSchema=SCHEMA)
     page.set_viewport_size(PHONE)
     visit()
     expect(button(page, "Approve")).to_be_hidden()
@@ -137,15 +98,15 @@ def test_editing_on_a_phone(page, visit, agents):
     button(page, "Approve with changes").click()
 
     expect(page.get_by_text("Approved with changes", exact=True)).to_be_visible()
-    assert repr(agents.escalation(escalation)["decision"]["proposal"]) == repr(proposal | {"amount": 90})
+    assert repr(askers.escalation(escalation)["decision"]["proposal"]) == repr(proposal | {"amount": 90})
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_open_and_decided_requests_pass_axe(page, visit, agents, admin, scheme):
-    lookup = agents.hand_off("lead", "scout")
-    agents.work(lookup, "failed")
-    packet = agents.hand_off("lead", "refunder", consumes=[lookup])
-    escalation = agents.escalate(packet, f"Pay in the {scheme}?", proposal={"to": "a\u202eb"}, expiresInMs=600_000)
+def test_open_and_decided_requests_pass_axe(page, visit, askers, admin, scheme):
+    lookup = askers.hand_off("lead", "scout")
+    askers.work(lookup, "failed")
+    packet = askers.hand_off("lead", "refunder", consumes=[lookup])
+    escalation = askers.escalate(packet, f"Pay in the {scheme}?", proposal={"to": "a\u202eb"}, expiresInMs=600_000)
     page.emulate_media(color_scheme=scheme)
     visit()
     button(page, "Reject").click()
@@ -160,7 +121,7 @@ def test_open_and_decided_requests_pass_axe(page, visit, agents, admin, scheme):
     assert_accessible(page)
 
 
-def test_desktop_notifications_once_switched_on(page, visit, agents):
+def test_desktop_notifications_once_switched_on(page, visit, askers):
     # A headless browser shows none, and every one of its tabs has the focus.
     page.add_init_script("""
         window.shown = [];
@@ -171,21 +132,21 @@ def test_desktop_notifications_once_switched_on(page, visit, agents):
           constructor(title, { body }) { shown.push(body); }
         };""")
     visit()
-    agents.escalate(question="Before?")
+    askers.escalate(question="Before?")
     expect(page.locator(".request")).to_contain_text("Before?")
     button(page, "Desktop notifications: off").click()
     expect(button(page, "Desktop notifications: on")).to_be_visible()
-    agents.escalate(question="After?")
+    askers.escalate(question="After?")
     expect(page).to_have_title(re.compile(r"^\(2\)"))
     assert page.evaluate("shown") == ["After?"]
 
 
-def test_the_run_page_has_the_same_card_and_a_double_click_approves_one_request(page, visit, agents):
-    first, second = agents.escalate(proposal={"amount": 9}), agents.escalate(proposal={"amount": 9000})
-    visit(f"runs/{agents.run}/")
+def test_the_run_page_has_the_same_card_and_a_double_click_approves_one_request(page, visit, askers):
+    first, second = askers.escalate(proposal={"amount": 9}), askers.escalate(proposal={"amount": 9000})
+    visit(f"runs/{askers.run}/")
     expect(page.locator(".request pre").first).to_contain_text('"amount": 9')
     button(page, "Approve").first.dblclick(delay=100)
 
     expect(page.locator(".request")).to_have_count(1)
-    expect(page).to_have_url(re.compile(f"/runs/{agents.run}/"))
-    assert [agents.escalation(each)["state"] for each in (first, second)] == ["approved", "open"]
+    expect(page).to_have_url(re.compile(f"/runs/{askers.run}/"))
+    assert [askers.escalation(each)["state"] for each in (first, second)] == ["approved", "open"]

@@ -10,13 +10,14 @@ from django.template.loader import render_to_string
 from django.views.decorators.http import require_safe
 
 from dashboard.accounts.access import Viewer, project_page, render_page
-from dashboard.inbox.cards import card
+from dashboard.inbox import run_cards
 from dashboard.live.feeds import live_page, live_url
 from dashboard.runs.selection import FILTERS, STATES, Selection
 from dashboard.runs.status import statuses
 from dashboard.runs.table import table
 from dashboard.runs.views.packet import packet_context
 from handoffs import clock, wakeups
+from handoffs.models import Role
 from handoffs.protocol.json_values import clean
 from handoffs.queries.missing_keys import missing_key
 from handoffs.queries.snapshots import Snapshot, snapshot
@@ -29,7 +30,7 @@ from rooms.scene import PROBLEMS, Scene, Tone
 from rooms.scene_builder import build_scene
 from rooms.timeline import Timeline, timeline, within
 
-_MOST_CHOICES, _MOST_CARDS = 100, 3
+_MOST_CHOICES = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +52,7 @@ def run_page(request: HttpRequest, viewer: Viewer, run_id: str) -> HttpResponse:
 
 def _live_url(viewer: Viewer, run_id: str, query: QueryDict, context: dict[str, Any]) -> str:
     """What the page chose by default is fixed for its socket, so that it does not change under the reader."""
-    query["run"] = run_id
+    query["run"], query["settled"] = run_id, str(run_cards.last_settled(context["snapshot"]))
     if context["chosen_room"]:
         query["room"] = context["chosen_room"]
     if context["table"].following:
@@ -63,8 +64,8 @@ def _topics(viewer: Viewer, query: QueryDict) -> list[str]:
     return [wakeups.run_topic(viewer.project.pk, query.get("run", ""))]
 
 
-@live_page("run-at-rest", _topics)
-@live_page("run", _topics, period=2)
+@live_page("run-at-rest", _topics, personal=Role.APPROVER)
+@live_page("run", _topics, period=2, personal=Role.APPROVER)
 def run_fragments(viewer: Viewer, query: QueryDict) -> str:
     try:
         context = _context(viewer, clean(query.get("run", "")), query)
@@ -111,9 +112,9 @@ def _context(viewer: Viewer, run_id: str, query: QueryDict) -> dict[str, Any]:
         "plan": floor_plan(scene, room),
         "timeline": picture,
         "table": table(scene, listed, selection),
-        "waiting": waiting[:_MOST_CARDS],
+        "waiting": waiting[: run_cards.MOST_OPEN],
         # A card's buttons act on the present, so a replay has none.
-        "cards": [card(viewer, each) for each in waiting[:_MOST_CARDS]] if at is None else [],
+        "cards": run_cards.cards(viewer, found, query.get("settled", "")) if at is None else [],
         "waiting_count": len(waiting),
         "links": _links(selection) | _zoom_links(selection, picture, scene),
         "choices": _choices(scene, rooms, selection),
