@@ -40,7 +40,7 @@ def accept_as_normal(project_id: int, key: str, path: str | None, person: Sender
         if route == Route():
             return
         if path:
-            route.make_optional({path})
+            route.accept(path)
         else:
             route.durations = []
         routes.save(project_id, {key: route}, some_are_new=False)

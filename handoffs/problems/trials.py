@@ -51,7 +51,7 @@ def _dismiss(project_state: StoredProjectState, problem: Problem, since: int, no
         problem.state = State.WATCHED
         return
     route = project_state.route(problem.route)
-    route.make_optional({problem.path})
+    route.accept(problem.path)
     routes.save(project_state.project_id, {problem.route: route}, some_are_new=False)
     problem.state, problem.changed_by = State.RESOLVED, "Transom"
     problem.changed_at, problem.changed_seq = now, project_state.last_seq

@@ -7,13 +7,14 @@ from handoffs.protocol.deadlines import work_time
 from handoffs.protocol.events import Event
 from handoffs.protocol.json_values import Json, fingerprint
 from handoffs.protocol.packets import Packet, Usual, Violation
-from handoffs.protocol.payload_shapes import ROOT, TYPE_WORDS, Difference, differences, field_name
+from handoffs.protocol.payload_shapes import ROOT, TYPE_WORDS, Difference, differences, field_name, is_within
 from handoffs.protocol.project_state import ProjectState, Replaced
 from handoffs.protocol.routes import ENOUGH, Route, route_key, route_of
 from handoffs.protocol.terms import is_recorded, ruling_of
 from handoffs.protocol.timestamps import MILLISECOND
 
 _MOST_CHANGES = 10
+_MOST_UPSTREAM = 10
 
 
 def judge(project_state: ProjectState, created: Event) -> tuple[Usual | None, bool]:
@@ -36,8 +37,10 @@ def judge(project_state: ProjectState, created: Event) -> tuple[Usual | None, bo
     usual = Usual(p95_ms=route.p95_ms)
     if route.handoffs >= ENOUGH and has_payload(created):
         usual.handoffs = route.handoffs
-        if route.shape and (found := differences(route.shape, details.get("payload"))):
-            usual.changes = [_explain(each, route) for each in found[:_MOST_CHANGES]]
+        found = differences(route.shape, details.get("payload")) if route.shape else []
+        if found := _not_accepted_upstream(project_state, created, key, found)[:_MOST_CHANGES] if found else []:
+            usual.changes = [_explain(each, route) for each in found]
+            usual.passed_on = [each.path for each in found if route.is_passed_on(each.path)]
             project_state.changed_route(key).flagged = True
     return usual if usual.handoffs or usual.p95_ms is not None else None, learned
 
@@ -61,6 +64,8 @@ def learn_from_completed(project_state: ProjectState) -> None:
         else:
             route.handoffs += 1
             _learn_duration(route, packet, older=False)
+        if route.outputs < ENOUGH and route.shape and (output := _output_of_source(project_state, packet)) is not None:
+            route.learn_output(output)
 
 
 def learn(route: Route, packet: Packet, created: Event, older: bool = False) -> None:
@@ -92,6 +97,20 @@ def remember_replaced(project_state: ProjectState, removed: list[Event]) -> None
                 project_state.replaced.setdefault(key, []).append(earlier)
 
 
+def _not_accepted_upstream(
+    project_state: ProjectState, created: Event, key: str, found: list[Difference]
+) -> list[Difference]:
+    """A field that was made optional on one route would otherwise be flagged on the next, and then on the next."""
+    details = created.details
+    given_by = filter(None, [details.get("parentPacketId"), *details.get("consumes", [])[:_MOST_UPSTREAM]])
+    routes = {route_of(packet) for packet in map(project_state.packet, given_by) if packet}
+    accepted = [path for each in routes for path in project_state.route(each).accepted]
+    excused = {each.path for each in found if any(is_within(each.path, path) for path in accepted)}
+    for path in excused:
+        project_state.changed_route(key).accept(path)
+    return [each for each in found if each.path not in excused]
+
+
 def _take_replaced(project_state: ProjectState, created: Event) -> Replaced | None:
     for key in _identities(created):
         candidates = project_state.replaced.get(key, [])
@@ -116,6 +135,16 @@ def _is_known_to_fit(packet: Packet, route: Route) -> bool:
     """A shape only ever loses paths, so a payload that fitted it on arrival need not be read again."""
     usual = packet.terms.ruling.usual if packet.terms else None
     return bool(usual and usual.handoffs and route.handoffs >= usual.handoffs and not packet.not_before)
+
+
+def _output_of_source(project_state: ProjectState, packet: Packet) -> Json | None:
+    """What the source returned just before it sent an inferred packet, if that is an object."""
+    terms = packet.terms
+    earlier = project_state.packet(terms.consumes[0]) if terms and terms.inferred and terms.consumes else None
+    if earlier is None or earlier.target != packet.source or earlier.state.result_seq is None:
+        return None
+    output = project_state.event(earlier.state.result_seq).details.get("output")
+    return output if isinstance(output, dict) else None
 
 
 def _learn_duration(route: Route, packet: Packet, older: bool) -> None:

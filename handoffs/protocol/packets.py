@@ -41,6 +41,8 @@ class Usual(Struct, omit_defaults=True, rename="camel"):
     handoffs: int = 0
     """How many payloads it was compared with."""
     changes: list[Violation] = []
+    passed_on: list[str] = []
+    """The paths of those changes that are in a graph's state, and that this source is not known to write."""
     p95_ms: int | None = None
     """How long the route's work took."""
 

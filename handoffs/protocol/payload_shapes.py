@@ -101,6 +101,10 @@ def is_within(path: str, outer: str) -> bool:
     return path == outer or path.startswith((f"{outer}.", f"{outer}["))
 
 
+def path_of(outermost_key: str) -> str:
+    return ROOT + _step(outermost_key)
+
+
 def field_name(path: str) -> str:
     """`order.total` for `payload.order.total`."""
     return path.removeprefix(f"{ROOT}.")

@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from handoffs.protocol.json_values import DECODER, dump
+from handoffs.protocol.json_values import DECODER, Json, dump
 from handoffs.protocol.packets import Packet
-from handoffs.protocol.payload_shapes import Shape, differences, shape_of, without
+from handoffs.protocol.payload_shapes import ROOT, Shape, differences, is_within, path_of, paths_of, shape_of, without
 
 ENOUGH = 30
 """How many handoffs a route must have taught before one is judged by them."""
@@ -30,6 +30,12 @@ class Route(Struct, omit_defaults=True):
     shape: Shape | None = None
     flagged: bool = False
     """Some payload was unusual, so those that were learned from are not all that came earlier."""
+    accepted: list[str] = []
+    """The paths that were expected, until a person or their rarity made them optional."""
+    written: list[str] = []
+    """The outermost paths that the source's own output had. In a graph's state, the rest is other nodes' work."""
+    outputs: int = 0
+    """How many outputs that was learned from."""
     durations: list[int] = []
     """Of the latest work, in milliseconds."""
 
@@ -42,14 +48,27 @@ class Route(Struct, omit_defaults=True):
         if not self.handoffs:
             self.shape = shape_of(payload)
         elif self.shape:
-            self.make_optional({each.path for each in differences(self.shape, payload)})
+            self._drop({each.path for each in differences(self.shape, payload)})
         self.handoffs += 1
+
+    def learn_output(self, output: Json) -> None:
+        keys = self.shape.fields if self.shape else {}
+        self.written = sorted({*self.written, *(path_of(key) for key in keys if key in output)})
+        self.outputs += 1
+
+    def is_passed_on(self, path: str) -> bool:
+        return self.outputs > 0 and path != ROOT and not any(is_within(path, each) for each in self.written)
 
     def learn_duration(self, milliseconds: int, older: bool = False) -> None:
         self.durations.insert(0 if older else len(self.durations), milliseconds)
         del self.durations[:-_KEPT_DURATIONS]
 
-    def make_optional(self, paths: set[str]) -> None:
+    def accept(self, path: str) -> None:
+        if self.shape and path in dict(paths_of(self.shape)):
+            self.accepted = [*self.accepted, path]
+            self._drop({path})
+
+    def _drop(self, paths: set[str]) -> None:
         if self.shape and paths:
             self.shape = without(self.shape, paths)
 

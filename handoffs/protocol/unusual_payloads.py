@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from handoffs.protocol.links import Links, inverse, reachable
-from handoffs.protocol.packets import Finding, Violation
+from handoffs.protocol.packets import Finding, Packet, Violation
 from handoffs.protocol.payload_shapes import is_within
 
 _MOST_PATHS = 50
@@ -43,11 +43,27 @@ def find_origins(links: Links) -> Iterator[Origin]:
         inherited = reachable([*flagged, *outer], onward)
         # Links of different kinds can form a circle, in which every packet is downstream of another.
         firsts = [key for key in flagged if key not in inherited] or ([] if outer else [next(iter(flagged))])
-        failures: dict[str, list[str]] = {key: [] for key in firsts}
-        for key, first in _nearest(firsts, onward).items():
-            if key in inner and (failed := _failed_work(links, key)):
+        stands_for, in_doubt = _senders(links, firsts, path)
+        failures: dict[str, list[str]] = {key: [] for key in stands_for.values()}
+        for key, first in _nearest(stands_for, onward).items():
+            if key in inner and first not in in_doubt and (failed := _failed_work(links, key)):
                 failures[first].append(failed)
-        yield from (Origin(key, flagged[key], failures[key]) for key in firsts)
+        yield from (Origin(key, flagged[key], failed) for key, failed in failures.items())
+
+
+def _senders(links: Links, firsts: list[str], path: str) -> tuple[dict[str, str], set[str]]:
+    """Parallel branches share one state. Gives the packet that answers for each, and those that may not be at fault."""
+    writers = [key for key in firsts if not _passes_on(links.packets[key], path)]
+    fan_ins: dict[str, list[str]] = {}
+    for key in writers or firsts:
+        fan_ins.setdefault(_worked_on(links, key).id, []).append(key)
+    answering = {key: branches[0] for branches in fan_ins.values() for key in branches}
+    in_doubt = {branches[0] for branches in fan_ins.values() if len(branches) > 1}
+    return {key: answering.get(key) or answering[writers[0]] for key in firsts}, in_doubt
+
+
+def _passes_on(packet: Packet, path: str) -> bool:
+    return bool(packet.terms and packet.terms.ruling.usual and path in packet.terms.ruling.usual.passed_on)
 
 
 def _onward(links: Links) -> dict[str, list[str]]:
@@ -61,8 +77,8 @@ def _onward(links: Links) -> dict[str, list[str]]:
     return inverse(given_by)
 
 
-def _nearest(firsts: list[str], onward: dict[str, list[str]]) -> dict[str, str]:
-    nearest, unvisited = {key: key for key in firsts}, deque(firsts)
+def _nearest(firsts: dict[str, str], onward: dict[str, list[str]]) -> dict[str, str]:
+    nearest, unvisited = dict(firsts), deque(firsts)
     while unvisited:
         key = unvisited.popleft()
         for each in onward.get(key, ()):
@@ -72,7 +88,12 @@ def _nearest(firsts: list[str], onward: dict[str, list[str]]) -> dict[str, str]:
     return nearest
 
 
-def _failed_work(links: Links, packet_id: str) -> str | None:
+def _worked_on(links: Links, packet_id: str) -> Packet:
+    """The work of a fan-in is on one of its branches."""
     packet = links.packets[packet_id]
-    worked = links.packets.get(packet.terms.joins or "", packet) if packet.terms else packet
+    return links.packets.get(packet.terms.joins or "", packet) if packet.terms else packet
+
+
+def _failed_work(links: Links, packet_id: str) -> str | None:
+    worked = _worked_on(links, packet_id)
     return worked.id if any(each.code in _FAILURES for each in worked.state.findings) else None

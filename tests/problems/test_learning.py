@@ -6,11 +6,13 @@ import pytest
 
 from handoffs.actions.rebuild import rebuild
 from handoffs.models import Learning, RouteRow
+from handoffs.problems.answers import accept_as_normal
 from handoffs.protocol import payload_shapes
 from handoffs.protocol.redaction import REDACTED
-from handoffs.protocol.routes import Route
+from handoffs.protocol.routes import Route, route_key
 from handoffs.store import routes
 from tests.problems.stories import USUAL, without
+from tests.support.project_state import SENDER
 
 
 def faults(taught_with, payload):
@@ -114,6 +116,15 @@ def test_the_first_sender_of_a_dropped_field_is_blamed_for_a_failure_further_dow
         first = agents.first_break()
         assert (first["agent"], first["side"], first["code"]) == ("b", "handoff", "unusual_payload")
         rebuild(project.pk)
+
+
+def test_a_field_that_is_normal_to_lack_is_not_flagged_on_the_next_route_instead(team, project):
+    team.send(*(chain(team, [USUAL] * 3, "completed") for _ in range(30)))
+
+    accept_as_normal(project.pk, route_key("a", "b"), "payload.sources", SENDER)
+
+    agents = team.send(chain(team, [without("sources")] * 3, "completed"))
+    assert [agents.findings(each) for each in agents.packets] == [set()] * 3
 
 
 def test_a_failure_on_a_sound_payload_is_the_workers_own(team):
