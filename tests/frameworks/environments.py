@@ -1,8 +1,9 @@
-"""One virtual environment for each requirements file. Run as a script, it prints the default one's Python."""
+"""One virtual environment for each requirements file. As a script, it builds all and prints the default's Python."""
 
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -21,4 +22,6 @@ def python_for(requirements):
 
 
 if __name__ == "__main__":
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(python_for, HERE.glob("requirements*.txt")))
     print(python_for(DEFAULT))

@@ -17,11 +17,13 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "database_independent: PostgreSQL and Redis could not change its outcome")
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
         if _depends_on_database(item):
             item.add_marker("database")
+    # Here pytest picks by mark, and pytest-django moves the tests that use `db` to the front.
+    yield
     if hasattr(config, "workerinput"):
         # Files that start servers are the slow ones. With them first, the workers finish together.
         slow = {item.path for item in items if _uses_server(item)}
