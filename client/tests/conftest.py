@@ -1,12 +1,14 @@
 import logging
 import os
 import shutil
+import signal
 import uuid
 
 import pytest
 
 from harness import COMMAND, PATIENCE, Person, Relay, Server
 from transom_client import Transom
+from watched import Programs, Receiver
 
 # No framework may report to its vendor, and loopback needs no proxy.
 os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false", no_proxy="*")
@@ -98,3 +100,21 @@ def tracer_provider(server):
     provider.add_span_processor(BatchSpanProcessor(exporter))
     yield provider
     provider.shutdown()
+
+
+@pytest.fixture
+def programs(tmp_path):
+    programs = Programs(tmp_path)
+    yield programs
+    for process in programs.started:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()
+
+
+@pytest.fixture
+def receiver(_environment, monkeypatch):
+    """Stands where Transom would, for tests of what is sent."""
+    with Receiver() as receiver:
+        monkeypatch.setenv("TRANSOM_URL", receiver.url)
+        yield receiver

@@ -21,6 +21,7 @@ from ._errors import (
 from ._outbox import Stats
 from ._threads import Agent, Packet, Run, Transom, Work
 from ._views import Decision, Finding, Outcome
+from ._watching import Watch, watch
 
 __all__ = [
     "Agent",
@@ -51,5 +52,7 @@ __all__ = [
     "Transom",
     "TransomError",
     "UnknownPacket",
+    "Watch",
     "Work",
+    "watch",
 ]

@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from typing_extensions import Self, Unpack
 
+from . import _redaction
 from ._asking import Question
 from ._background import within
 from ._calls import ModelCall, reported_model_call
@@ -61,6 +62,7 @@ class BaseTransom:
             server_timeout: How many seconds `accept` and `complete` wait for a server that is away.
         """
         self._reporter = Reporter(Settings.read(url, token, buffer_bytes), redact, server_timeout)
+        _redaction.latest = redact or _redaction.latest
 
     @property
     def stats(self) -> Stats:

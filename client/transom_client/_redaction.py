@@ -10,6 +10,9 @@ from ._encoding import Json
 
 Redact = Callable[[Json], Json]
 
+latest: Redact | None = None
+"""The hook of the last client that was given one. Watched spans pass through it if `watch` has none of its own."""
+
 # The hook never sees what links events or gates work: masking the digits of two idempotency keys would make them one.
 _STRUCTURE = frozenset(
     {

@@ -9,6 +9,7 @@ from dashboard.api import (
     escalations,
     events,
     figures,
+    heartbeat,
     hooks,
     imports,
     problems,
@@ -59,4 +60,5 @@ for module in (
 ):
     api.add_router("/api/v1", module.router)
 api.add_router("/v1", traces.router)
+api.add_router("/v1", heartbeat.router)
 api.add_router("/.well-known", approval_rules.keys_router)

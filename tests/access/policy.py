@@ -30,6 +30,7 @@ WRITERS = {
     "api/v1/imports": "agent",
     "api/v1/hooks/claude-code": "agent",
     "v1/traces": "agent",
+    "v1/heartbeat": "agent",
     "api/v1/escalations/<escalation_id>/decision": "approver",
     "api/v1/packets/<packet_id>/verdict": "approver",
     "p/<project>/inbox/<escalation_id>/decide/": "approver",
