@@ -118,3 +118,19 @@ def receiver(_environment, monkeypatch):
     with Receiver() as receiver:
         monkeypatch.setenv("TRANSOM_URL", receiver.url)
         yield receiver
+
+
+@pytest.fixture
+def two_approvals(server, person):
+    """Puts the agent "careful" under a rule. Calling it approves a run's question twice, perhaps with an edit."""
+    person.http.put("approval-rules/large", json={"askedBy": "careful", "approvals": 2}).raise_for_status()
+    other = {"Authorization": f"Bearer {server.token('approver')}"}
+
+    def approve(run_id, waiting, edited=None):
+        [question] = person.asked(run_id)
+        view = person.decide(question, "edit" if edited else "approve", proposal=edited).raise_for_status().json()
+        assert view["state"] == "open" and not waiting.done()
+        last = {"decision": "approve", "revision": view["revision"]}
+        person.http.post(f"escalations/{view['escalationId']}/decision", json=last, headers=other).raise_for_status()
+
+    return approve

@@ -17,6 +17,9 @@ PRINTS = {
     "refund.py": "Refunded 900 EUR.\n",
     "refund_asyncio.py": "Refunded 900 EUR.\n",
     "refund_once.py": "Refunded 900 EUR.\nAlready done: Refunded 900 EUR.\n",
+    "pay_with_proof.py": (
+        "Refused 950 EUR: This is not the proposal that was approved.\nRefunded 900 EUR.\nAlready paid.\n"
+    ),
     "langgraph_interrupt.py": "Refunded 900 EUR.\n",
     "langchain_middleware.py": "Refunded 900 EUR.\nWrote: Sorry about the vase.\n",
     "openai_agents_approval.py": "Refunded 900 EUR.\n",
@@ -55,7 +58,8 @@ def run_approving(person, *command):
 
 
 @pytest.mark.parametrize("name", sorted({path.name for path in CLIENT.glob("examples/*.py")} - {"spans.py"}))
-def test_an_example_pays_once_approved(person, name):
+def test_an_example_pays_once_approved(person, name, monkeypatch):
+    monkeypatch.setenv("TRANSOM_PROJECT", "shop")
     printed, run_id = run_approving(person, sys.executable, CLIENT / "examples" / name)
 
     assert printed == PRINTS[name]

@@ -233,3 +233,11 @@ def test_questions_land_in_the_run_of_the_spans(agent_that_asks, tracer_provider
     tracer_provider.force_flush()
 
     assert {packet["target"] for packet in eventually(lambda: person.packets(run_id))} == {"clerk"}
+
+
+def test_a_rule_holds_the_tool_until_the_last_approval(agent_that_asks, paid, config, unique, two_approvals):
+    running = start(agent_that_asks([900]), config, agent="careful")
+    two_approvals(unique, running, {"amount": 800})
+
+    running.result(PATIENCE)
+    assert paid == [800]

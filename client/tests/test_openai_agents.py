@@ -116,3 +116,11 @@ def test_questions_land_in_the_run_of_the_spans(agent_that_asks, tracer_provider
 
     assert {packet["target"] for packet in eventually(lambda: person.packets(unique))} == {"clerk"}
     assert "Refunded 900" in str(person.events(unique))
+
+
+def test_a_rule_holds_the_tool_until_the_last_approval(agent_that_asks, paid, unique, two_approvals):
+    running = meanwhile(Approvals(agent="careful").run_sync, agent_that_asks(900), "Refund", run_id=unique)
+    two_approvals(unique, running)
+
+    running.result(PATIENCE)
+    assert paid == [900]

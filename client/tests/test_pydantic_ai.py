@@ -135,3 +135,12 @@ def test_a_delegates_question_lands_in_the_run_of_the_spans(agent_that_asks, tra
 
     packets = eventually(lambda: person.packets(unique))
     assert ({packet["target"] for packet in packets}, paid) == ({"lead", "clerk"}, [900])
+
+
+def test_a_rule_holds_the_tool_until_the_last_approval(agent_that_asks, paid, unique, two_approvals):
+    agent = agent_that_asks(refunds(900), capabilities=[Approvals(agent="careful").capability()])
+    running = meanwhile(agent.run_sync, "Refund", conversation_id=unique)
+    two_approvals(unique, running, {"amount": 800})
+
+    running.result(PATIENCE)
+    assert paid == [800]

@@ -8,6 +8,7 @@ from ._errors import (
     EscalationExpired,
     EscalationRejected,
     EscalationWithdrawn,
+    InvalidProof,
     NotAccepted,
     NotApproved,
     OwnedByAnother,
@@ -19,6 +20,7 @@ from ._errors import (
     UnknownPacket,
 )
 from ._outbox import Stats
+from ._proofs import verify
 from ._threads import Agent, Packet, Run, Transom, Work
 from ._views import Decision, Finding, Outcome
 from ._watching import Watch, watch
@@ -37,6 +39,7 @@ __all__ = [
     "EscalationRejected",
     "EscalationWithdrawn",
     "Finding",
+    "InvalidProof",
     "ModelCall",
     "NotAccepted",
     "NotApproved",
@@ -54,5 +57,6 @@ __all__ = [
     "UnknownPacket",
     "Watch",
     "Work",
+    "verify",
     "watch",
 ]

@@ -81,7 +81,7 @@ class Question:
             proposal = self._original["proposal"]
             if edited:
                 proposal = restored(proposal, self._shown.get("proposal"), decision.get("proposal"))
-            return Decision(self.id, True, edited, by, note, proposal)
+            return Decision(self.id, True, edited, by, note, proposal, decision.get("proof"))
         if state == "answered":
             return Decision(self.id, False, False, by, note, None)
         if state == "rejected":

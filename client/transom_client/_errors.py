@@ -81,3 +81,7 @@ class EscalationExpired(NotApproved):
 
 class EscalationWithdrawn(NotApproved):
     """The question was taken back."""
+
+
+class InvalidProof(TransomError):
+    """The proof does not show that this proposal was approved in the way that was asked for."""

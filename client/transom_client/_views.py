@@ -25,6 +25,8 @@ class Decision:
     by: str
     note: str | None
     _proposal: Any = field(repr=False)
+    proof: str | None = field(default=None, repr=False)
+    """Transom's signature on the approval, for `verify` in the tool that acts on it."""
 
     @property
     def proposal(self) -> Any:
