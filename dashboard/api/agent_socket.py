@@ -23,6 +23,7 @@ from handoffs.models import Role, Token
 from handoffs.protocol.fields import read_name
 from handoffs.protocol.json_values import Json, dump
 from handoffs.protocol.refusals import Refused
+from handoffs.queries.escalation_views import EscalationViews
 from handoffs.store.writer import Unavailable
 
 logger = logging.getLogger(__name__)
@@ -143,7 +144,7 @@ class AgentSocket(Socket):
         settled = [row.escalation for row in rows]
         if self.token.role == Role.AGENT:
             escalations.collect(self.token.project_id, settled, self.sender)
-        return escalations.views(self.token.project_id, settled)
+        return list(map(EscalationViews(self.token.project).of, settled))
 
     async def _guard_access(self) -> None:
         with wakeups.Watch([wakeups.ACCESS]) as watch:

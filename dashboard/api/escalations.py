@@ -25,6 +25,7 @@ from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.fields import DecisionName, Text
 from handoffs.protocol.json_values import Json
 from handoffs.protocol.refusals import Refused
+from handoffs.queries.escalation_views import EscalationViews
 
 router = Router(tags=["Escalations"])
 
@@ -46,11 +47,11 @@ def list_escalations(
     request: HttpRequest, paging: Query[Paging], state: _State | None = None, runId: Id | None = None
 ) -> HttpResponse:
     """In the order in which they were raised. Listing them collects no decision."""
-    project_id = caller(request).project_id
+    project = caller(request).project
     wanted = {"status": state, "run_id": runId, "raised_seq__gt": paging.cursor}
-    rows = escalations.raised(project_id).filter(**{key: value for key, value in wanted.items() if value})
+    rows = escalations.raised(project.pk).filter(**{key: value for key, value in wanted.items() if value})
     found = [row.escalation for row in rows.order_by("raised_seq")[: paging.size + 1]]
-    return page(paging, found, lambda each: escalations.views(project_id, [each])[0], lambda each: each.raised_seq or 0)
+    return page(paging, found, EscalationViews(project).of, lambda each: each.raised_seq or 0)
 
 
 @router.get(
@@ -78,7 +79,7 @@ def _read(token: Token, escalation_id: str, patient: bool) -> Json | None:
         return None
     if token.role == Role.AGENT:
         escalations.collect(token.project_id, [escalation], sender_of(token))
-    return escalations.views(token.project_id, [escalation])[0]
+    return EscalationViews(token.project).of(escalation)
 
 
 @router.post(
@@ -97,8 +98,9 @@ def decide_escalation(request: HttpRequest, escalation_id: str) -> HttpResponse:
     except Refused as refusal:
         if refusal.code not in ("already_approved", "stale_revision"):
             raise
-        (view,) = escalations.views(token.project_id, [escalation_for(token, escalation_id)])
+        view = EscalationViews(token.project).of(escalation_for(token, escalation_id))
         return error(409, refusal.code, refusal.message, escalation=view)
+    view = EscalationViews(token.project).with_packet(view)
     if was_open:
         return reply(view)
     by = f" by {view['decision']['by']}" if view["decision"] else ""

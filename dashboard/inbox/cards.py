@@ -168,7 +168,9 @@ class Request:
 
     @cached_property
     def upstream(self) -> Upstream | None:
-        return upstream_of(self.escalation, self.run.lineage) if self.run else None
+        if self.run is None:
+            return None
+        return upstream_of(self.run.escalations.get(self.escalation.id, self.escalation), self.run.lineage)
 
     @cached_property
     def runbooks(self) -> list[tuple[str, SafeString]]:

@@ -14,6 +14,7 @@ from dashboard.live.feeds import live_page, live_url
 from handoffs.actions import escalations
 from handoffs.notifications import failures
 from handoffs.protocol.json_values import clean
+from handoffs.queries.escalation_views import EscalationViews
 
 
 def request_for(viewer: Viewer, escalation_id: str) -> Request:
@@ -61,7 +62,7 @@ def _live(viewer: Viewer, query: QueryDict) -> str:
 @project_page()
 @require_safe
 def download(request: HttpRequest, viewer: Viewer, escalation_id: str) -> HttpResponse:
-    (view,) = escalations.views(viewer.project.pk, [request_for(viewer, escalation_id).escalation])
+    view = EscalationViews(viewer.project).of(request_for(viewer, escalation_id).escalation)
     headers = {"Content-Disposition": 'attachment; filename="request.json"'}
     return HttpResponse(json.dumps(view, indent=2), content_type="application/json", headers=headers)
 

@@ -76,7 +76,7 @@ def packet_view(snapshot: Snapshot, detail: PacketDetail, rooms: dict[str, str])
         "owner": state.owner,
         "ownerClaimId": state.claim_id,
         "duplicateOf": packet.duplicate_of,
-        "escalationId": packet.escalation_id,
+        "escalationId": packet.escalation_id or snapshot.latest_escalations.get(packet.id),
         "contracts": terms.ruling.contracts if terms else [],
         "inferred": bool(terms and terms.inferred),
         "createdAt": timestamps.iso(packet.created_at),

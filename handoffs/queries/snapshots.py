@@ -26,6 +26,7 @@ from handoffs.protocol.events import Event
 from handoffs.protocol.lineage import Lineage
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.project_state import Changes, ProjectState
+from handoffs.protocol.question_packets import with_packets
 from handoffs.protocol.runs import Presence, Run
 from handoffs.protocol.usage import Usage, total
 from handoffs.queries.replay_order import ReplayOrder, read_order
@@ -49,8 +50,7 @@ class Snapshot:
     """Differs whenever the run does."""
     _packets: dict[str, Packet]
     presences: dict[str, Presence]
-    escalations: dict[str, Escalation]
-    """In the order in which they were raised."""
+    _escalations: dict[str, Escalation]
     at: int | None = None
     """The seq that it is a replay up to."""
     _whole_order: ReplayOrder | None = None
@@ -58,6 +58,16 @@ class Snapshot:
     @cached_property
     def lineage(self) -> Lineage:
         return Lineage(self._packets.values())
+
+    @cached_property
+    def escalations(self) -> dict[str, Escalation]:
+        """In the order in which they were raised, each with the traced packet that it belongs to if it names none."""
+        return with_packets(self._escalations, self._packets)
+
+    @cached_property
+    def latest_escalations(self) -> dict[str | None, str]:
+        """By packet."""
+        return {each.packet_id: each.id for each in self.escalations.values()}
 
     @cached_property
     def usage(self) -> Usage | None:
