@@ -179,6 +179,71 @@ class NoteRow(Row):
         indexes = [Index(fields=["project", "family"], name="note_family")]
 
 
+class TraceRow(Row):
+    """How far the inference of a trace has come."""
+
+    trace_id = models.TextField()
+    group_key = models.TextField()
+    heard = models.BigIntegerField()
+    due = models.BigIntegerField(null=True)
+    """When any server is to infer it, if nobody has by then."""
+    silent_at = models.BigIntegerField(null=True)
+    state = models.TextField()
+
+    class Meta:
+        db_table = "trace"
+        constraints = [UniqueConstraint(fields=["project", "trace_id"], name="trace_key")]
+        indexes = [
+            Index(fields=["project", "group_key"], name="trace_group"),
+            Index(fields=["due"], name="trace_due", condition=Q(due__isnull=False)),
+            Index(fields=["silent_at"], name="trace_silent", condition=Q(silent_at__isnull=False)),
+        ]
+
+
+class FactsRow(Row):
+    """The facts of the spans of one trace that came in one request."""
+
+    trace_id = models.TextField()
+    body = models.BinaryField()
+
+    class Meta:
+        db_table = "facts"
+        indexes = [Index(fields=["project", "trace_id"], name="facts_trace")]
+
+
+class TraceRunRow(Row):
+    """A trace's part in a conversation, and what it left for the next."""
+
+    run_id = models.TextField()
+    trace_id = models.TextField()
+    start = models.BigIntegerField()
+    given = models.TextField()
+    left_over = models.BinaryField()
+
+    class Meta:
+        db_table = "trace_run"
+        indexes = [
+            Index(fields=["project", "run_id", "start", "trace_id"], name="trace_run_order"),
+            Index(fields=["project", "trace_id"], name="trace_run_trace"),
+        ]
+
+
+class AliasRow(Row):
+    """The id of a packet or a run that inference replaced. Nothing else tells of it, so a rebuild keeps it."""
+
+    key = models.TextField()
+    successor = models.TextField()
+    run_id = models.TextField()
+
+    class Meta:
+        db_table = "alias"
+        constraints = [UniqueConstraint(fields=["project", "key"], name="alias_key")]
+        indexes = [
+            Index(fields=["project", "successor"], name="alias_successor"),
+            Index(fields=["project", "run_id"], name="alias_run"),
+        ]
+
+
 class RunRow(Row):
     run_id = models.TextField()
     version = models.BigIntegerField()

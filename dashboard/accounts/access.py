@@ -16,6 +16,7 @@ from django.utils.cache import add_never_cache_headers
 from handoffs.actions.escalations import count_open
 from handoffs.models import Project, Role
 from handoffs.protocol.events import Sender
+from handoffs.queries.snapshots import current_packet_id, current_run_id
 
 P = ParamSpec("P")
 
@@ -75,6 +76,11 @@ def project_page(
             if viewer is None:
                 raise Http404
             viewer.require(role)
+            # Inference may have replaced a packet or a run since its address was given out.
+            if "packet_id" in arguments:
+                arguments["packet_id"] = current_packet_id(viewer.project, arguments["packet_id"])
+            if "run_id" in arguments:
+                arguments["run_id"] = current_run_id(viewer.project, arguments["run_id"])
             response = view(request, viewer, **arguments)
             add_never_cache_headers(response)
             return response

@@ -10,8 +10,9 @@ from handoffs.actions.tokens import find_token, sender_of
 from handoffs.ingest.rate_limits import check_rate
 from handoffs.models import Role, Token
 from handoffs.protocol.escalations import Escalation
+from handoffs.protocol.packets import Packet
 from handoffs.protocol.refusals import Refused
-from handoffs.queries.snapshots import Snapshot, snapshot, snapshot_of_packet
+from handoffs.queries.snapshots import Snapshot, current_packet_id, snapshot, snapshot_of_packet
 
 
 def bearer(header: str) -> str:
@@ -46,9 +47,11 @@ def run_for(token: Token, run_id: str, at: int | None = None) -> Snapshot:
     raise missing("run", run_id)
 
 
-def run_of_packet_for(token: Token, packet_id: str) -> Snapshot:
-    if found := snapshot_of_packet(token.project, packet_id):
-        return found
+def packet_for(token: Token, packet_id: str) -> tuple[Snapshot, Packet]:
+    """With its run. A packet that inference has replaced gives its successor."""
+    current = current_packet_id(token.project, packet_id)
+    if found := snapshot_of_packet(token.project, current):
+        return found, found.packets[current]
     raise missing("packet", packet_id)
 
 

@@ -9,7 +9,7 @@ from ninja import Field, Query, Router, Schema
 from pydantic import BaseModel
 
 from dashboard.api import replies
-from dashboard.api.auth import caller, run_for, run_of_packet_for
+from dashboard.api.auth import caller, packet_for, run_for
 from dashboard.api.errors import reply
 from dashboard.api.requests import CleanText, Paging, Seq, body_as, documented_body, moment_of, page
 from dashboard.server.threads import streamed
@@ -104,8 +104,8 @@ def get_packet(request: HttpRequest, packet_id: str) -> HttpResponse:
 @router.get("/packets/{id:packet_id}/calls", response={**replies.errors(404), 200: replies.Page[replies.Call]})
 def list_calls(request: HttpRequest, packet_id: str, paging: Query[Paging]) -> HttpResponse:
     """The model and tool calls that were made for the packet, oldest first."""
-    run, start = run_of_packet_for(caller(request), packet_id), paging.cursor or 0
-    calls = with_content(run.project_id, calls_of(run, run.packets[packet_id])[start:])
+    (run, packet), start = packet_for(caller(request), packet_id), paging.cursor or 0
+    calls = with_content(run.project_id, calls_of(run, packet)[start:])
     return page(paging, enumerate(calls, start + 1), lambda each: call_view(each[1]), lambda each: each[0])
 
 
@@ -117,15 +117,15 @@ def list_calls(request: HttpRequest, packet_id: str, paging: Query[Paging]) -> H
 def judge_packet(request: HttpRequest, packet_id: str) -> HttpResponse:
     """A person's verdict, which overrides all others."""
     token = caller(request, Role.APPROVER)
-    run_of_packet_for(token, packet_id)
+    _, packet = packet_for(token, packet_id)
     body = body_as(request, VerdictBody)
-    judge(token.project_id, packet_id, sender_of(token, "person"), body.verdict, brief(body.notes or "", 100_000))
+    judge(token.project_id, packet.id, sender_of(token, "person"), body.verdict, brief(body.notes or "", 100_000))
     return _packet(token, packet_id)
 
 
 def _packet(token: Token, packet_id: str) -> HttpResponse:
-    run = run_of_packet_for(token, packet_id)
-    (detail,) = details_of(run.project_id, [run.packets[packet_id]])
+    run, packet = packet_for(token, packet_id)
+    (detail,) = details_of(run.project_id, [packet])
     return reply(packet_view(run, detail, assign_rooms(run, placements(run.project_id))))
 
 

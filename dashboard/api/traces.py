@@ -14,6 +14,7 @@ from handoffs.actions.tokens import sender_of
 from handoffs.formats import otlp, request_bodies
 from handoffs.formats.registry import Item
 from handoffs.ingest import submit
+from handoffs.ingest.traces import take_spans
 from handoffs.models import Role
 from handoffs.protocol.events import check_limits
 from handoffs.protocol.json_values import DECODER, clean
@@ -48,7 +49,7 @@ _ANSWERS = {
     },
 )
 def send_traces(request: HttpRequest) -> HttpResponse:
-    """An OTLP `ExportTraceServiceRequest`, gzipped or not. Handoffs are inferred from its spans before the reply."""
+    """An OTLP `ExportTraceServiceRequest`, gzipped or not. A small trace is inferred before the reply."""
     try:
         rejected = _store(request)
     except (Refused, Unavailable, AuthenticationError, OperationalError, InterfaceError) as problem:
@@ -91,9 +92,7 @@ def _store(request: HttpRequest) -> list[str]:
             items.append(record)
         except Refused as refusal:
             items.append(refusal)
-    return (
-        [each["message"] for each in submit.submit(token.project_id, items, sender).result().refused] if items else []
-    )
+    return [each["message"] for each in take_spans(token.project_id, items, sender).refused] if items else []
 
 
 def _failure(request: HttpRequest, response: HttpResponse) -> HttpResponse:

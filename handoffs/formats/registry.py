@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from handoffs.formats import ahp, mailman, orca, otlp
+from handoffs.formats import ahp, mailman, orca
 from handoffs.formats.records import Infer, Record
 from handoffs.protocol.events import Event, check_limits, read_event
 from handoffs.protocol.refusals import Limits, Refused
 
 Item = Event | Record | Refused
 
-ADAPTERS: dict[str, Infer] = {mailman.FORMAT: mailman.infer, orca.FORMAT: orca.infer, otlp.FORMAT: otlp.infer}
+ADAPTERS: dict[str, Infer] = {mailman.FORMAT: mailman.infer, orca.FORMAT: orca.infer}
 
 
 def read_item(item: Any, limits: Limits) -> Item:

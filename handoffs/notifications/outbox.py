@@ -33,7 +33,7 @@ class _Happening(NamedTuple):
 
 @receiver(committing)
 def _note_changes(project_state: StoredProjectState, **signal: Any) -> None:
-    if not any(changes.packets or changes.escalations for changes in project_state.saved):
+    if project_state.quiet or not any(changes.packets or changes.escalations for changes in project_state.saved):
         return
     rules = list(sql.select(Rule, "id, triggers", project_state.project_id, "enabled", [True]))
     if not rules:

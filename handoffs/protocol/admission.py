@@ -26,7 +26,7 @@ def admit(project_state: ProjectState, event: Event, sender: Sender, now: int, d
     event.run_id = _find_run(project_state, event, packet, default_run)
     if is_restated(project_state, event, packet):
         return False
-    if packet and packet.terms and event.type in ("packet.assigned", "packet.acknowledged"):
+    if packet and packet.terms and not event.inferred and event.type in ("packet.assigned", "packet.acknowledged"):
         _check_route(project_state, packet, event)
 
     if packet and packet.filed and packet.run_id != event.run_id:

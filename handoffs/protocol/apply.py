@@ -17,7 +17,7 @@ from handoffs.protocol.project_state import ProjectState
 from handoffs.protocol.redaction import is_redacted
 from handoffs.protocol.runs import MARKS, Presence, Run
 from handoffs.protocol.steps import read_step, remember
-from handoffs.protocol.terms import read_terms, ruling_of, verify, versions
+from handoffs.protocol.terms import is_recorded, read_terms, ruling_of, verify, versions
 
 ON_PACKET = frozenset(
     kind
@@ -165,6 +165,7 @@ def absorb(project_state: ProjectState, packet: Packet, event: Event) -> None:
         packet.compensated = True
     elif event.type == "packet.overdue" and details["deadline"] not in packet.overdue:
         packet.overdue.append(details["deadline"])
+        packet.overdue_reason = brief(details.get("reason", ""))
 
 
 def _check(project_state: ProjectState, packet: Packet, step: Step, event: Event) -> None:
@@ -183,7 +184,7 @@ def _check(project_state: ProjectState, packet: Packet, step: Step, event: Event
         step.stale = sorted(
             (uri, version) for uri, version in seen.items() if terms.references.get(uri, version) != version
         )
-    elif step.ending and step.value == "completed" and terms.verified:
+    elif step.ending and step.value == "completed" and terms.verified and not _lacks_output(event):
         result = details if step.has_result else {}
         step.ending.check = verify(
             project_state.event(terms.seq).details, contracts_of(project_state, terms.ruling), result
@@ -192,6 +193,10 @@ def _check(project_state: ProjectState, packet: Packet, step: Step, event: Event
         earlier_targets = {each.value for each in packet.steps if each.kind == "assign"}
         if step.value not in (None, terms.target, *earlier_targets):
             packet.ack_clock, packet.work_clock, packet.ran_long = event.received, None, False
+
+
+def _lacks_output(result: Event) -> bool:
+    return result.inferred and not is_recorded(result.details, "output")
 
 
 def note_presence(project_state: ProjectState, event: Event, agent: str) -> None:

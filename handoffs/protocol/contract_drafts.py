@@ -90,11 +90,11 @@ def _widened(schema: Any) -> Any:
 
 def try_contract(contract: Contract, past: PastPacket) -> TrialResult | None:
     terms = past.packet.terms
-    found = list(breaches(contract, past.sent, terms.task_id if terms else None))
+    found = list(breaches(contract, past.sent, terms.task_id if terms else None, bool(terms and terms.inferred)))
     if terms and contract.body.get("onViolation", "warn") != "warn":
         # The gate acts on a taken key or a wrong checksum too, though they breach no contract.
         found += [each for each in terms.ruling.violations if each.contract is None]
-    violations = [each.message for each in found if past.has_payload or not (each.path or "").startswith("payload")]
+    violations = [each.message for each in found]
     action, later = action_for([contract], bool(violations)), list(_after_the_gate(contract, past))
     if action == "allow" or (terms and terms.inferred):
         return TrialResult(past.packet, "flagged", violations + later) if violations or later else None

@@ -20,7 +20,8 @@ class Finish(Struct, frozen=True):
 
 def is_closed(packet: Packet, finish: Finish | None) -> bool:
     """A finished run closes the packets created up to then, unless they were waiting for a person."""
-    if finish is None or packet.created_at > finish.at:
+    # Another trace of the run may still be going on. Each trace says for itself what it left open.
+    if finish is None or packet.created_at > finish.at or packet.is_traced:
         return False
     return not any(_was_open(wait, finish) for wait in packet.waits.values())
 

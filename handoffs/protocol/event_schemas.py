@@ -201,6 +201,7 @@ class RulesApplied(OnEscalation, total=False):
 
 class Overdue(Details, total=False):
     deadline: Required[DeadlineName]
+    reason: Text
 
 
 def reader(shape: type) -> TypeAdapter[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from handoffs.protocol.deadlines import slow_after, work_time
 from handoffs.protocol.packet_state import PacketEvaluation
-from handoffs.protocol.packets import FINAL, Finding, Packet, Severity, Side, Terms
+from handoffs.protocol.packets import FINAL, Finding, Loop, Packet, Severity, Side, Terms
 from handoffs.protocol.timestamps import MILLISECOND, format_duration
 from handoffs.protocol.usage import Usage, with_result
 
@@ -74,10 +74,23 @@ def find(evaluation: PacketEvaluation) -> list[Finding]:
     if verdict and verdict.verdict in ("FAIL", "INCONCLUSIVE"):
         said = verdict.notes if verdict.is_ours else f"{verdict.by} judged it {verdict.verdict}: {verdict.notes}"
         found.append(finding("verification_failed", said.removesuffix(": "), verdict.path))
+    if evaluation.terms and evaluation.terms.loop:
+        found.append(_inferred_loop(evaluation.terms, evaluation.terms.loop))
     for each in _RULES:
         for message in each(evaluation):
             found.append(finding(each.__name__, message))
     return ranked(found) if found else found
+
+
+def _inferred_loop(terms: Terms, loop: Loop) -> Finding:
+    """It is an error only if the framework had to stop it."""
+    if loop.stopped is None:
+        return finding(
+            "handoff_loop", f"{terms.source} has now handed {terms.target} this same payload {loop.laps} times"
+        )
+    why = loop.stopped.partition("\n")[0].partition(". ")[0].removesuffix(".")
+    message = f"{' and '.join(loop.members)} went round in a loop, which was stopped after {loop.laps} laps: {why}."
+    return Finding("handoff_loop", "error", "handoff", message)
 
 
 def beyond_parent(child: Terms, parent: Terms) -> Iterator[str]:
@@ -123,12 +136,16 @@ def unacknowledged(evaluation: PacketEvaluation) -> Iterator[str]:
         elif evaluation.terms and evaluation.terms.ruling.ack_timeout_ms:
             yield f"{who} did not acknowledge it within {_format(evaluation.terms.ruling.ack_timeout_ms)}"
         else:
-            yield f"{who} never took it up"
+            yield f"{who} never took it up: {evaluation.packet.overdue_reason}".removesuffix(": ")
 
 
 @rule
 def late_ack(evaluation: PacketEvaluation) -> Iterator[str]:
-    if evaluation.state.delivery == "acknowledged" and "ack" in evaluation.packet.overdue:
+    if (
+        evaluation.state.delivery == "acknowledged"
+        and "ack" in evaluation.packet.overdue
+        and not evaluation.packet.is_traced
+    ):
         yield f"{evaluation.state.owner} acknowledged it only after its deadline had passed"
 
 
@@ -214,7 +231,9 @@ def scope_violation(evaluation: PacketEvaluation) -> Iterator[str]:
 def stalled(evaluation: PacketEvaluation) -> Iterator[str]:
     state = evaluation.state
     if state.delivery == "acknowledged" and state.status not in FINAL:
-        if evaluation.terms and "work" in evaluation.packet.overdue:
+        if "work" in evaluation.packet.overdue and evaluation.packet.overdue_reason:
+            yield f"{state.owner} took it and did not finish: {evaluation.packet.overdue_reason}"
+        elif evaluation.terms and "work" in evaluation.packet.overdue:
             yield f"{state.owner} took it and had not finished after {_format(evaluation.terms.timeout_ms)}"
         elif state.closed:
             yield f"{state.owner} took it and had not finished when the run did"

@@ -11,7 +11,7 @@ from handoffs.protocol.json_schema import mismatch
 from handoffs.protocol.json_values import Json, brief, checksum, clean, fingerprint
 from handoffs.protocol.packets import Action, GateResult, Packet, Violation
 from handoffs.protocol.project_state import ProjectState
-from handoffs.protocol.terms import is_empty, key_claim, read_terms, resource_claims, shortest
+from handoffs.protocol.terms import is_empty, is_recorded, key_claim, read_terms, resource_claims, shortest
 
 
 def plain(phrase: str) -> str:
@@ -35,7 +35,7 @@ def rule_on(project_state: ProjectState, created: Event) -> GateResult:
             message = f"It names the contract {brief(details['contract'], 200)}, which does not exist."
             violations.append(Violation("contract_breach", message, "contract"))
     for contract in contracts:
-        violations += breaches(contract, details, created.task_id)
+        violations += breaches(contract, details, created.task_id, created.inferred)
     if "checksum" in details and details["checksum"].lower() != checksum(details.get("payload")):
         violations.append(Violation("checksum_mismatch", "Its checksum is not that of its payload.", "checksum"))
 
@@ -60,7 +60,8 @@ def rule_on(project_state: ProjectState, created: Event) -> GateResult:
         )
         violations += taken
 
-    ruling.action = action_for(contracts, bool(violations))
+    # What was inferred has already happened, so it can only be flagged.
+    ruling.action = "allow" if created.inferred else action_for(contracts, bool(violations))
     if ruling.action == "hold":
         ruling.escalation_id = f"{OURS}gate-{fingerprint(created.packet_id)[:24]}"
     return ruling
@@ -81,14 +82,19 @@ def on_route(project_state: ProjectState, run_id: str, source: str, target: str)
     return [contract for contract in routed if contract.covers(sources, targets)]
 
 
-def breaches(contract: Contract, details: Json, task_id: str | None) -> Iterator[Violation]:
+def breaches(contract: Contract, details: Json, task_id: str | None, inferred: bool) -> Iterator[Violation]:
     """What a packet's fields alone violate in one contract."""
     body, ref = contract.body, contract.ref
     packet = details | ({"taskId": task_id} if task_id else {})
-    if "payloadSchema" in body and (found := mismatch(body["payloadSchema"], packet.get("payload"), "payload")):
+    has_payload = not inferred or is_recorded(details, "payload")
+    if (
+        has_payload
+        and "payloadSchema" in body
+        and (found := mismatch(body["payloadSchema"], packet.get("payload"), "payload"))
+    ):
         yield Violation("contract_breach", f"{found.message} (contract {ref}).", found.path, ref)
     for path in body.get("require", ()):
-        if is_empty(_field(packet, path)):
+        if is_empty(_field(packet, path)) and (has_payload or path.partition(".")[0] != "payload"):
             yield Violation(
                 "contract_breach", f"{path} is missing or empty, and contract {ref} requires it.", path, ref
             )

@@ -47,6 +47,10 @@ class PacketEvaluation:
 
     def _ordered_steps(self) -> list[Step]:
         steps = sorted(self.packet.steps, key=order)
+        if self.packet.is_traced:
+            # A later trace may go on with work that an earlier one showed as ended.
+            outcomes = [step for step in steps if step.kind in ("status", "end")]
+            steps = [step for step in steps if step not in outcomes[:-1]]
         target = self.state.target
         if target is None:
             # Without packet.created, whoever took it or worked on it must be the target.

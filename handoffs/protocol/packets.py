@@ -60,6 +60,15 @@ class GateResult(Struct, omit_defaults=True, rename="camel"):
     usual: Usual | None = None
 
 
+class Loop(Struct, frozen=True, omit_defaults=True):
+    """An inferred packet is a lap of a loop."""
+
+    laps: int
+    members: list[str] = []
+    stopped: str | None = None
+    """The error with which the framework ended it."""
+
+
 class Terms(Struct, omit_defaults=True):
     """What `packet.created` and the contracts that applied ask for."""
 
@@ -86,6 +95,7 @@ class Terms(Struct, omit_defaults=True):
     joins: str | None = None
     """It is one branch of a fan-in, and its target's work is on this other packet."""
     payload_recorded: bool = True
+    loop: Loop | None = None
     says_done: bool = False
     constrained: bool = False
     ack_required: bool = False
@@ -238,6 +248,8 @@ class Packet(Struct, omit_defaults=True):
     escalation_id: str | None = None
     release: Release | None = None
     overdue: list[str] = []
+    overdue_reason: str = ""
+    """Why a packet that was inferred from spans is overdue, since it has no deadline."""
     ack_clock: int | None = None
     """When a reassignment restarted the wait for an acknowledgement."""
     work_clock: int | None = None
@@ -299,6 +311,10 @@ class Packet(Struct, omit_defaults=True):
     @property
     def usual_ms(self) -> int | None:
         return self.terms.ruling.usual.p95_ms if self.terms and self.terms.ruling.usual else None
+
+    @property
+    def is_traced(self) -> bool:
+        return self.terms is not None and self.terms.basis is not None
 
     @property
     def was_held(self) -> bool:

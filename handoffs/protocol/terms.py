@@ -9,7 +9,7 @@ from handoffs.protocol.contracts import Contract
 from handoffs.protocol.events import Event
 from handoffs.protocol.json_schema import UnusableSchema, mismatch
 from handoffs.protocol.json_values import Json, brief, clean, fingerprint
-from handoffs.protocol.packets import GateResult, Terms, Verdict
+from handoffs.protocol.packets import GateResult, Loop, Terms, Verdict
 
 BASES = ("stated", "data", "order")
 _OBJECTIVE_LENGTH = 300
@@ -67,6 +67,7 @@ def read_terms(created: Event, ruling: GateResult, contracts: list[Contract]) ->
         basis=traced.get("basis"),
         possible_sources=traced.get("possibleSources", []),
         joins=traced.get("joins"),
+        loop=msgspec.convert(traced.get("loop"), Loop | None),
         payload_recorded=is_recorded(traced, "payload"),
         says_done=has_schema
         or not (is_empty(details.get("expectedOutput")) and is_empty(details.get("acceptanceCriteria"))),

@@ -185,7 +185,7 @@ def _content(event: Event | None, call: Call, records: StoredRecords) -> tuple[A
 def _from_record(record: Record | None, call_id: str) -> tuple[Any, Any]:
     if record is None or record.format != otlp.FORMAT:
         return None, None
-    return None, None
+    return otlp.read_call(record, call_id)
 
 
 def _first(*values: Any) -> Any:

@@ -30,7 +30,7 @@ from handoffs.protocol.question_packets import with_packets
 from handoffs.protocol.runs import Presence, Run
 from handoffs.protocol.usage import Usage, total
 from handoffs.queries.replay_order import ReplayOrder, read_order
-from handoffs.store import log
+from handoffs.store import aliases, log
 
 _CACHED_PACKETS = 30_000
 _CACHED_RUNS = 200
@@ -108,7 +108,10 @@ _lock = threading.Lock()
 
 def snapshot(project: Project, run_id: str, at: int | None = None) -> Snapshot | None:
     """One query if the run has not changed; otherwise only the packets that did are read."""
-    row = RunRow.objects.filter(project=project, run_id=run_id).first()
+    rows = RunRow.objects.filter(project=project)
+    row = rows.filter(run_id=run_id).first()
+    if row is None and (successor := aliases.successor(project.pk, "run", run_id)):
+        row, run_id = rows.filter(run_id=successor).first(), successor
     if row is None:
         return None
     key = (project.pk, project.created_at, run_id)
@@ -139,6 +142,19 @@ def _cached(key: tuple[object, ...], row: RunRow, make: Callable[[Snapshot | Non
         ):
             _cache.popitem(last=False)
     return known
+
+
+def current_run_id(project: Project, run_id: str) -> str:
+    """The id itself, unless inference has moved all of its run into another."""
+    successor = aliases.successor(project.pk, "run", run_id)
+    return run_id if successor is None or RunRow.objects.filter(project=project, run_id=run_id).exists() else successor
+
+
+def current_packet_id(project: Project, packet_id: str) -> str:
+    """The id itself, unless inference has replaced its packet."""
+    if PacketRow.objects.filter(project=project, packet_id=packet_id).exists():
+        return packet_id
+    return aliases.successor(project.pk, "packet", packet_id) or packet_id
 
 
 def snapshot_of_packet(project: Project, packet_id: str) -> Snapshot | None:

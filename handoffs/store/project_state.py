@@ -64,7 +64,7 @@ class StoredProjectState(ProjectState):
         created = [event.details for event in events if event.type == "packet.created"]
         if created and self.is_learning:
             self.load_routes(route_key(each["source"], each["target"]) for each in created)
-        self._load_runs({event.named_run for event in events if event.named_run})
+        self.load_runs({event.named_run for event in events if event.named_run})
 
     def load_events(self, seqs: Iterable[int]) -> None:
         for event in log.find(self.project_id, "seq", set(seqs).difference(self.events_by_seq)):
@@ -94,7 +94,7 @@ class StoredProjectState(ProjectState):
 
     def run(self, run_id: str) -> Run:
         if run_id not in self.runs:
-            self._load_runs({run_id})
+            self.load_runs({run_id})
         return self.runs[run_id]
 
     def escalation(self, escalation_id: str) -> Escalation | None:
@@ -188,7 +188,7 @@ class StoredProjectState(ProjectState):
             sql.advance_project(self.project_id, self.last_seq, self.version)
             self.saved.append(changes)
 
-    def _load_runs(self, run_ids: set[str]) -> None:
+    def load_runs(self, run_ids: set[str]) -> None:
         unknown = run_ids.difference(self.runs)
         self.runs.update((run_id, Run(run_id)) for run_id in unknown)
         for run_id, state in sql.select(RunRow, "run_id, state", self.project_id, "run_id", unknown):

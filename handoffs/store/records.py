@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 
 from handoffs.formats import otlp
 from handoffs.formats.records import Record
-from handoffs.models import EventRow, NoteRow, RecordRow, RunRow
+from handoffs.models import EventRow, NoteRow, RecordRow, RunRow, TraceRunRow
 from handoffs.protocol.json_values import DECODER, clean, dump
-from handoffs.store import log, sql
+from handoffs.store import aliases, log, sql, traces
 
 _COLUMNS = "format, key, body, link, group_key"
 
@@ -19,17 +19,17 @@ class StoredRecords:
     def load(self, keys: Iterable[str]) -> None:
         unknown = set(keys).difference(self._known)
         self._known.update(dict.fromkeys(unknown))
-        self._known.update((record.key, record) for record in self._find("key", unknown))
+        self._known.update((record.key, record) for record in self.find("key", unknown))
 
     def get(self, key: str) -> Record | None:
         self.load([key])
         return self._known[key]
 
     def linked(self, key: str) -> list[Record]:
-        return self._find("link", [key])
+        return self.find("link", [key])
 
     def grouped(self, group: str) -> list[Record]:
-        return self._find("group_key", [group])
+        return self.find("group_key", [group])
 
     def notes(self, keys: list[str]) -> dict[str, bytes]:
         return {key: bytes(body) for key, body in sql.select(NoteRow, "key, body", self.project_id, "key", keys)}
@@ -51,7 +51,7 @@ class StoredRecords:
         self._known.update(dict.fromkeys(keys))
         sql.delete(RecordRow, self.project_id, "key", keys)
 
-    def _find(self, column: str, values: Collection[str]) -> list[Record]:
+    def find(self, column: str, values: Collection[str]) -> list[Record]:
         rows = sql.select(RecordRow, _COLUMNS, self.project_id, column, values)
         return [Record(kind, key, DECODER.decode(body), link, group) for kind, key, body, link, group in rows]
 
@@ -61,23 +61,25 @@ def find_record(project_id: int, key: str) -> Record | None:
 
 
 def forget_runs(project_id: int, run_ids: Collection[str]) -> None:
-    """Delete the records and notes behind these runs, but for traces that another run also rests on.
+    """Delete the records behind these runs and all that is kept with them, but for traces that another run rests on.
 
     Call it while the runs' events are still in the log, as those name the records.
     """
     keys: set[str] = set()
     for run_id in run_ids:
-        for events in log.batches(EventRow.objects.filter(project_id=project_id, run_id=run_id, basis__isnull=False)):
+        rows = EventRow.objects.filter(project_id=project_id, run_id=run_id, basis__isnull=False)
+        for events in log.batches(rows.exclude(basis__startswith="trace ").exclude(basis__startswith="span ")):
             keys.update(key for event in events for key in (event.basis, event.content.get("record")) if key)
-    found = list(sql.select(RecordRow, "key, group_key, format", project_id, "key", keys))
-    groups = {group for _, group, _ in found if group}
-    # A span's notes go with its trace even where its record goes with its conversation.
-    groups.update(key.partition("/")[0] for key, _, kind in found if kind == otlp.FORMAT)
-    shared = _in_use(project_id, groups, leaving=run_ids)
-    own = [key for key, group, _ in found if group not in shared]
-    sql.delete(RecordRow, project_id, "key", own)
-    sql.delete(RecordRow, project_id, "link", own)
-    _forget_groups(project_id, groups - shared | {otlp.group_of(run_id) for run_id in run_ids})
+    found = list(sql.select(RecordRow, "key, group_key", project_id, "key", keys))
+    for column in ("key", "link"):
+        sql.delete(RecordRow, project_id, column, [key for key, _ in found])
+    linked = {each for (each,) in sql.select(TraceRunRow, "trace_id", project_id, "run_id", run_ids)}
+    trace_ids = traces.traces_in(project_id, run_ids) | linked
+    shared = {trace_id for trace_id, runs in traces.runs_of(project_id, trace_ids).items() if set(runs) - set(run_ids)}
+    groups = {group for _, group in found if group}.union(map(otlp.group_of, run_ids))
+    _forget_groups(project_id, groups | trace_ids - shared)
+    sql.delete(TraceRunRow, project_id, "run_id", run_ids)
+    aliases.forget_runs(project_id, run_ids)
 
 
 def forget_strays(project_id: int, before: int, most: int) -> int:
@@ -90,18 +92,12 @@ def forget_strays(project_id: int, before: int, most: int) -> int:
     }
     runs = RunRow.objects.filter(project_id=project_id).values_list("run_id", flat=True)
     groups = {group for group in old if group}.difference(map(otlp.group_of, runs.iterator()))
-    strays = sorted(groups - _in_use(project_id, groups, leaving=()))[:most]
+    strays = sorted(groups.difference(traces.runs_of(project_id, groups)))[:most]
     _forget_groups(project_id, strays)
     return len(strays)
-
-
-def _in_use(project_id: int, groups: Collection[str], leaving: Collection[str]) -> set[str]:
-    runs = otlp.runs_by_trace(groups, StoredRecords(project_id))
-    named = {run_id for run_ids in runs.values() for run_id in run_ids}.difference(leaving)
-    existing = {run_id for (run_id,) in sql.select(RunRow, "run_id", project_id, "run_id", named)}
-    return {group for group, run_ids in runs.items() if not existing.isdisjoint(run_ids)}
 
 
 def _forget_groups(project_id: int, groups: Collection[str]) -> None:
     sql.delete(RecordRow, project_id, "group_key", groups)
     sql.delete(NoteRow, project_id, "family", groups)
+    traces.forget(project_id, groups)

@@ -81,6 +81,7 @@ class _Job:
     work: Callable[[StoredProjectState], Any]
     items: Sequence[Item]
     size: int
+    alone: bool = False
     future: Future[Any] = field(default_factory=_Promise)
 
 
@@ -92,8 +93,10 @@ class _Queue:
 
     def take_group(self) -> list[_Job]:
         """Urgent jobs commit by themselves, so that a decision does not wait for the events behind it."""
-        waiting, jobs, items, size = self.urgent or self.ordinary, [], 0, 0
+        waiting, jobs, items, size = self.urgent or self.ordinary, list[_Job](), 0, 0
         while waiting and items < _GROUP_ITEMS and size < _GROUP_BYTES:
+            if jobs and (jobs[0].alone or waiting[0].alone):
+                break
             jobs.append(waiting.popleft())
             items, size = items + (len(jobs[-1].items) or 1), size + jobs[-1].size
         self.size -= size
@@ -149,18 +152,23 @@ class Writer:
             return sum(queue.size for queue in self._queues.values())
 
     def submit(
-        self, project_id: int, work: Callable[[StoredProjectState], T], items: Sequence[Item] | None = None
+        self,
+        project_id: int,
+        work: Callable[[StoredProjectState], T],
+        items: Sequence[Item] | None = None,
+        *,
+        alone: bool = False,
     ) -> Future[T]:
         """`items` are those that the job will take in: they count against the queue, and are prefetched in one go.
 
         A job without any, such as a decision or a deadline, goes ahead of the queue. With no thread started, as in a
-        command or a worker, the job runs here and now.
+        command or a worker, the job runs here and now. A job that is `alone` shares its transaction with no other.
         """
         if not self._threads:
             job = _Job(work, items or (), 0)
             self._commit(project_id, [job])
             return job.future
-        job = _Job(work, items or (), sum(map(_size, items or ())))
+        job = _Job(work, items or (), sum(map(_size, items or ())), alone)
         with self._wanted:
             if self._stopping:
                 job.future.set_exception(shutting_down())

@@ -246,7 +246,7 @@ def test_a_mistake_is_not_blamed_on_the_end_of_the_file(files):
 def test_spans_that_move_to_their_conversation_leave_no_empty_run(files):
     spans = [
         resource | {"scopeSpans": [scope | {"spans": [span]}]}
-        for resource in as_json(bodies("langgraph.delegate_that_pauses")[0])["resourceSpans"]
+        for resource in as_json(bodies("langgraph/delegate_that_pauses")[0])["resourceSpans"]
         for scope in resource["scopeSpans"]
         for span in scope["spans"]
     ]

@@ -1,6 +1,7 @@
 """Each app runs on its real framework, and a real Transom shows what it did."""
 
 import contextlib
+from collections import Counter
 
 import pytest
 from apps import EXPECTED, settings, stories
@@ -36,6 +37,10 @@ def test_app(player, framework, setting, story):
     outcome, shown = player(framework, setting)(story)
 
     assert outcome.untrue(truth) is None
+    if setting in truth.get("unclear", []):
+        facts = [line for line, basis in shown.lines_and_bases if basis != "order"]
+        assert facts and not Counter(facts) - Counter(truth["packets"])
+        return
     assert shown.lines == sorted(truth["packets"])
     assert len({packet["runId"] for packet in shown.packets}) == truth.get("runs", 1)
     if "tokens" in truth and setting not in truth.get("without_tokens", []):

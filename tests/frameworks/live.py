@@ -21,8 +21,12 @@ class Shown:
 
     @property
     def lines(self):
+        return [line for line, _ in self.lines_and_bases]
+
+    @property
+    def lines_and_bases(self):
         by_id = {packet["packetId"]: packet for packet in self.packets}
-        return sorted(line(packet, by_id.get(packet.get("parentPacketId"))) for packet in self.packets)
+        return sorted((line(each, by_id.get(each.get("parentPacketId"))), each["basis"]) for each in self.packets)
 
     @property
     def tokens(self):

@@ -19,7 +19,7 @@ from dashboard.postmortems.views.pages import run_for
 from handoffs.actions.escalations import judge
 from handoffs.models import Role
 from handoffs.protocol.refusals import Refused
-from handoffs.queries.snapshots import Snapshot
+from handoffs.queries.snapshots import Snapshot, current_packet_id
 from handoffs.store.writer import Unavailable
 
 
@@ -68,7 +68,7 @@ def write(request: HttpRequest, viewer: Viewer, run: Snapshot) -> None:
 def comment(request: HttpRequest, viewer: Viewer, run: Snapshot) -> None:
     data = _read(CommentForm(request.POST))
     if data["packet"]:
-        _require_packet(run, data["packet"])
+        data["packet"] = _packet_in(viewer, run, data["packet"])
     with editing(viewer, run.run.id) as post_mortem:
         post_mortem.comments.create(packet_id=data["packet"], text=data["text"], written_by=viewer.user.username)
 
@@ -112,8 +112,7 @@ def remove_action(request: HttpRequest, viewer: Viewer, run: Snapshot, number: i
 @_edit
 def give_verdict(request: HttpRequest, viewer: Viewer, run: Snapshot) -> None:
     data = _read(VerdictForm(request.POST))
-    _require_packet(run, data["packet"])
-    judge(viewer.project.pk, data["packet"], viewer.sender, data["verdict"], data["notes"])
+    judge(viewer.project.pk, _packet_in(viewer, run, data["packet"]), viewer.sender, data["verdict"], data["notes"])
 
 
 def _read(form: forms.Form) -> dict[str, Any]:
@@ -123,6 +122,8 @@ def _read(form: forms.Form) -> dict[str, Any]:
     return form.cleaned_data
 
 
-def _require_packet(run: Snapshot, packet_id: str) -> None:
-    if packet_id not in run.packets:
+def _packet_in(viewer: Viewer, run: Snapshot, packet_id: str) -> str:
+    """Inference may have replaced it while the form was open."""
+    if (current := current_packet_id(viewer.project, packet_id)) not in run.packets:
         raise Refused("not_found", f"This run has no packet {packet_id}.")
+    return current

@@ -20,7 +20,7 @@ from handoffs import clock, wakeups
 from handoffs.models import Role
 from handoffs.protocol.json_values import clean
 from handoffs.queries.missing_keys import missing_key
-from handoffs.queries.snapshots import Snapshot, snapshot
+from handoffs.queries.snapshots import Snapshot, current_packet_id, snapshot
 from rooms.conversations import PAGE as CONVERSATION_PAGE
 from rooms.conversations import conversation
 from rooms.first_break import describe_break
@@ -123,6 +123,8 @@ def _context(viewer: Viewer, run_id: str, query: QueryDict) -> dict[str, Any]:
     }
     if room is not None:
         context |= _room_context(found, scene, room, selection)
+    if "packet" in values and values["packet"] not in found.packets:
+        values["packet"] = current_packet_id(viewer.project, values["packet"])
     if values.get("packet") in found.packets:
         context |= packet_context(found, scene, values["packet"]) | {"chosen_packet": values["packet"]}
     return context

@@ -70,9 +70,8 @@ class Span(Struct, rename="camel", omit_defaults=True):
         value = self.attributes.get(name)
         return parsed(value) if isinstance(value, str) else value
 
-    def count(self, *names: str) -> int:
-        values = (self.attributes.get(name) for name in names)
-        return sum(value for value in values if isinstance(value, int) and 0 < value < 2**32)
+    def amount(self, name: str) -> float | None:
+        return amount(self.attributes.get(name))
 
     def exception(self) -> tuple[str, str]:
         """The class, without its module, and the message of the last exception recorded."""
@@ -104,3 +103,9 @@ def mappings(value: object) -> list[dict[str, Any]]:
 
 def string(value: object) -> str | None:
     return value if isinstance(value, str) and value else None
+
+
+def amount(value: object) -> float | None:
+    """A count or a cost, which some exporters write as text."""
+    number = parsed(value) if isinstance(value, str) and len(value) < 30 else value
+    return number if isinstance(number, int | float) and not isinstance(number, bool) and 0 <= number < 2**32 else None

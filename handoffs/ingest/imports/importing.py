@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from handoffs import clock
+from handoffs.formats import otlp
 from handoffs.formats.files import detect, readers
 from handoffs.formats.files.json_stream import Entry
 from handoffs.formats.records import Record
@@ -17,10 +18,13 @@ from handoffs.ingest.imports import runs
 from handoffs.ingest.inferred_events import take_records
 from handoffs.ingest.refusal_log import note_refusals
 from handoffs.ingest.submit import Receipt
+from handoffs.ingest.traces import finish_import
+from handoffs.ingest.traces.spans import Spans
 from handoffs.models import RecordRow
 from handoffs.protocol.events import Event, Sender
 from handoffs.protocol.json_values import DECODER, Json
 from handoffs.protocol.refusals import MIB, Refused
+from handoffs.protocol.timestamps import SECOND
 from handoffs.store import sql
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import write
@@ -28,6 +32,8 @@ from handoffs.store.writer import write
 _BATCH_ITEMS = 500
 _BATCH_BYTES = 2 * MIB
 _MOST_LISTED = 10_000
+_SPANS_DELAY = 600 * SECOND
+"""Traces are inferred when the file has been read. A server does so sooner only if the import died."""
 
 Batch = list[tuple[Entry, Item]]
 
@@ -87,10 +93,18 @@ def import_file(
         recording = readers.recognise(source, name, run_id, partial(_stored, project_id))
         work = _Import(project_id, recording, sender, restores=is_admin and recording.kind == "export")
         imported = Imported(recording.kind)
+        trace_ids: dict[str, None] = {}
         for batch in _batches(work.items()):
-            imported.add(batch, write(project_id, partial(work.take, batch), []))
+            if recording.kind == otlp.FORMAT:
+                spans = Spans.read(project_id, [item for _, item in batch])
+                trace_ids |= dict.fromkeys(spans.trace_ids)
+                imported.add(batch, write(project_id, partial(spans.store, sender, _SPANS_DELAY), []))
+            else:
+                imported.add(batch, write(project_id, partial(work.take, batch), []))
             if progress:
                 progress(source.share)
+    if imported.accepted or imported.duplicates:
+        work.touched |= dict.fromkeys(finish_import(project_id, trace_ids))
     imported.run_ids = runs.conclude(project_id, work.touched, recording, sender)
     if progress:
         progress(1)

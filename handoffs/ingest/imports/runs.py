@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from handoffs import clock
-from handoffs.formats import mailman, orca, otlp
+from handoffs.formats import mailman, orca
 from handoffs.formats.files.readers import Recording
 from handoffs.formats.lenient_json import event
 from handoffs.formats.records import Inferred, Record
@@ -18,7 +18,6 @@ from handoffs.protocol.packets import Packet
 from handoffs.protocol.runs import Run
 from handoffs.store import log
 from handoffs.store.project_state import StoredProjectState
-from handoffs.store.records import StoredRecords
 from handoffs.store.writer import write
 
 _AT_ONCE = 200
@@ -39,8 +38,6 @@ def holding(project_state: StoredProjectState, items: list[Item], recording: Rec
     yield from (item.run_id for item in items if isinstance(item, Event))
     yield from (packet.run_id for packet in _packets(project_state, records) if packet)
     yield from filter(None, map(recording.run_of, records))
-    if spans := [record for record in records if record.format == otlp.FORMAT]:
-        yield from otlp.runs_of(spans, StoredRecords(project_state.project_id))
 
 
 def conclude(project_id: int, touched: Iterable[str], recording: Recording, sender: Sender) -> list[str]:

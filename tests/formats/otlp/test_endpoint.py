@@ -10,13 +10,15 @@ from django.db import OperationalError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 
+from handoffs.actions.deletion import delete_runs
 from handoffs.actions.rebuild import rebuild
 from handoffs.ingest.inferred_events import revise
-from handoffs.models import NoteRow, Project, RecordRow
+from handoffs.ingest.traces import take_spans
+from handoffs.models import FactsRow, Project, RecordRow, TraceRow, TraceRunRow
 from handoffs.protocol.refusals import Limits
 from handoffs.store import records, sql
 from handoffs.store.writer import write
-from tests.formats.otlp.memory import CAPTURES, bodies
+from tests.formats.otlp.memory import CAPTURES, Trace, bodies
 from tests.formats.otlp.test_decoding import GOOD, as_json, request
 from tests.support.project_state import SENDER
 
@@ -54,7 +56,16 @@ def everything(client):
     return shown
 
 
-@pytest.mark.parametrize("name", CAPTURES)
+@pytest.mark.parametrize(
+    "name",
+    [
+        *CAPTURES,
+        "autogen/graph_with_a_join",
+        "langgraph/interrupt_before",
+        "agent_framework/group_chat",
+        "smolagents/managed_agent_fails",
+    ],
+)
 def test_shuffled_and_resent_spans_leave_the_same_state(api, name):
     other = Project.objects.create(name="shuffled")
     orderly, shuffled, singles = api(), api(project=other), one_span_each(name)
@@ -75,18 +86,6 @@ def test_the_handoff_that_langgraph_lost_is_the_first_break(api):
     first = client.read("runs/po-7")["firstBreak"]
     packet = client.read(f"packets/{first['packetId']}")
     assert (first["agent"], packet["delivery"], packet["inferred"]) == ("vendor_scout", "unacknowledged", True)
-
-
-def test_autogen_handoffs_have_the_projects_deadline_unless_they_go_to_the_user(api, clock):
-    client = api()
-    send(client, bodies("autogen.unknown_target") + one_span_each("autogen")[:112])
-    clock.advance(seconds=61)
-
-    packets = [packet for run in client.items("runs") for packet in client.items(f"runs/{run['runId']}/packets")]
-    assert {each["target"]: each["delivery"] for each in packets if each["delivery"] != "acknowledged"} == {
-        "Bindery": "unacknowledged",
-        "user": "awaiting",
-    }
 
 
 def test_gzipped_json_is_answered_in_json(api):
@@ -160,18 +159,19 @@ def test_forgetting_a_run_deletes_its_spans_and_leaves_the_others(api, project):
 
     for words, kept in (("A-19", False), ("laptops", False), ("monitor", True)):
         assert RecordRow.objects.filter(body__contains=words).exists() == kept
-        assert any(words.encode() in bytes(note.body) for note in NoteRow.objects.all()) == kept
+        assert any(words.encode() in bytes(facts.body) for facts in FactsRow.objects.all()) == kept
 
 
 def test_a_trace_in_two_runs_stays_until_both_go(api, project):
-    client = api()
-    send(client, bodies("pydantic_ai.two_agents_in_one_request"))
-    first, second = (run["runId"] for run in client.items("runs"))
+    trace = Trace("first")
+    first = trace.agent("writer", 0, 1, "f" * 16)
+    trace.conversation = "second"
+    take_spans(project.pk, [first, trace.agent("editor", 1, 2, "f" * 16)], SENDER)
 
-    records.forget_runs(project.pk, [first])
-    assert RecordRow.objects.count() == 5
-    records.forget_runs(project.pk, [first, second])
-    assert (RecordRow.objects.count(), NoteRow.objects.count()) == (0, 0)
+    delete_runs(project.pk, ["first"])
+    assert RecordRow.objects.count() == 2
+    delete_runs(project.pk, ["second"])
+    assert [table.objects.count() for table in (RecordRow, FactsRow, TraceRow, TraceRunRow)] == [0, 0, 0, 0]
 
 
 def test_old_traces_that_are_in_no_run_are_forgotten(api, project, clock):

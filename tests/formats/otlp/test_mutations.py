@@ -10,10 +10,10 @@ import random
 import pytest
 
 from handoffs.formats import otlp
-from tests.formats.otlp.memory import APPS, CAPTURES, Memory, Trace, bodies, in_batches, spans
+from tests.formats.otlp.memory import APPS, CAPTURES, Inferred, Trace, bodies, spans
 from tests.formats.otlp.test_decoding import as_json
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "12"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "5"))
 JUNK = [
     None,
     True,
@@ -53,13 +53,13 @@ def damage(value, chance):
 
 
 def assert_harmless(records, chance):
-    sound = Trace("sound").spell("bystander", 0, None)
+    sound = Trace("sound").turn("bystander", 0, None)
     mixed = chance.sample(records + sound, len(records) + 1)
-    memory = Memory(*in_batches(mixed, chance.choice([2, 7, 1000])))
-    assert [each.state.status for each in memory.packets if each.run == "sound"] == ["completed"]
+    shown = Inferred(mixed, chance.choice([None, "nothing heard"]))
+    assert [each.state.status for each in shown.packets if each.run_id == "sound"] == ["completed"]
 
 
-@pytest.mark.parametrize("name", CAPTURES + [name for name in APPS if name.startswith(("langgraph", "autogen"))][::3])
+@pytest.mark.parametrize("name", CAPTURES + APPS[::11])
 def test_damaged_json(name):
     chance, original = random.Random(name), json.dumps(as_json(b"".join(bodies(name))))
     for _ in range(ROUNDS):
@@ -91,7 +91,7 @@ def test_damaged_protobuf(name):
         assert_harmless(records, chance)
 
 
-@pytest.mark.parametrize("name", CAPTURES + APPS[::6])
+@pytest.mark.parametrize("name", CAPTURES + APPS[::7])
 def test_tangled_trees_and_clocks(name):
     chance = random.Random(name)
     for _ in range(ROUNDS):

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from handoffs.formats.otlp import autogen
-from handoffs.formats.otlp.notes import group_of
+from handoffs.formats.otlp.frameworks import autogen
+from handoffs.formats.otlp.span_facts import group_of
 from handoffs.formats.otlp.spans import Span
 from handoffs.formats.records import Record
 

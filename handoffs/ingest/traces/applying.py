@@ -1,0 +1,179 @@
+"""Writing the difference that an inference makes, a bounded number of events to a transaction."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from django.conf import settings
+from django.dispatch import Signal
+
+from handoffs import clock
+from handoffs.formats.otlp.contents import Contents
+from handoffs.formats.otlp.inference import Planned
+from handoffs.formats.otlp.span_facts import digest
+from handoffs.ingest.refusal_log import note_refusals
+from handoffs.ingest.traces import successors
+from handoffs.ingest.traces.planning import NOTHING_LEFT, Plan, Stored
+from handoffs.models import NoteRow
+from handoffs.protocol import retraction
+from handoffs.protocol.admission import admit
+from handoffs.protocol.events import Event
+from handoffs.protocol.refusals import MIB, Refused
+from handoffs.protocol.timestamps import SECOND
+from handoffs.store import log, sql, traces
+from handoffs.store.project_state import StoredProjectState
+from handoffs.store.traces import Trace
+from handoffs.store.writer import writer
+
+logger = logging.getLogger(__name__)
+
+replacing = Signal()
+"""Sent inside the transaction with `project_id`, and `packets` and `runs`, each from an old id to its successor."""
+
+WATCHED_SILENCE = 25 * SECOND
+_STEP_EVENTS = 400
+_STEP_BYTES = 4 * MIB
+_STAGES = {"run.started": 0, "packet.created": 2, "packet.acknowledged": 3, "packet.terminal": 5, "run.finished": 6}
+
+
+@dataclass
+class _Change:
+    """Events that are replaced together, as those of one packet must be."""
+
+    plan: Plan
+    removed: list[Stored] = field(default_factory=list)
+    planned: list[Planned] = field(default_factory=list)
+    added: list[Event] = field(default_factory=list)
+    is_last: bool = False
+    """Of its trace."""
+
+
+def apply_plans(project_id: int, plans: list[Plan], contents: Contents, quiet: bool) -> set[str]:
+    """Returns the traces to infer again: another inference came first, or what the trace before left has changed."""
+    again: set[str] = set()
+    step: list[_Change] = []
+    events = size = 0
+    for plan in plans:
+        for change in _changes(plan):
+            contents.prefetch(value for each in change.planned for value in each.values())
+            change.added = [plan.event(each, contents) for each in change.planned]
+            step.append(change)
+            events += len(change.removed) * 3 + len(change.added) + 1
+            size += sum(len(each.text) for each in change.added)
+            # A small trace is written whole.
+            if events >= _STEP_EVENTS * (1 if change.is_last else 2) or size >= _STEP_BYTES:
+                again |= _write(project_id, step, quiet)
+                step, events, size = [], 0, 0
+                contents.forget_spans()
+    return again | _write(project_id, step, quiet) if step else again
+
+
+def _changes(plan: Plan) -> Iterator[_Change]:
+    """A packet that is gone is removed last, when its successor is there."""
+    last = _Change(plan, is_last=True)
+    kept = {each.id for each in plan.inference.packets} if plan.inference else set()
+    changes: dict[str, _Change] = {}
+    removing = {each.packet for each in plan.removed if each.type == "packet.created"}
+    for stored in plan.removed:
+        is_gone = stored.packet in removing and stored.packet not in kept
+        key = stored.packet or stored.id
+        change = last if is_gone or stored.type == "run.started" else changes.setdefault(key, _Change(plan))
+        change.removed.append(stored)
+    for planned in sorted(plan.added, key=lambda each: each.at):
+        # A packet is created with its state. Its calls, which may be thousands, can follow unless it is moving.
+        is_call = planned.kind.startswith(("tool.", "model.")) and planned.packet not in removing
+        key = planned.id if is_call else planned.packet or planned.id
+        change = last if planned.kind == "run.finished" else changes.setdefault(key, _Change(plan))
+        change.planned.append(planned)
+    yield from changes.values()
+    yield last
+
+
+def _write(project_id: int, step: list[_Change], quiet: bool) -> set[str]:
+    events = [each for change in step for each in change.added]
+    again, revisions = writer.submit(project_id, partial(_apply, step, quiet), events, alone=quiet).result()
+    for change in step:
+        change.plan.trace.revision = revisions.get(change.plan.trace.id, -1)
+    return again
+
+
+def _apply(step: list[_Change], quiet: bool, project_state: StoredProjectState) -> tuple[set[str], dict[str, int]]:
+    project_id, now = project_state.project_id, clock.now()
+    stored = traces.load(project_id, {change.plan.trace.id for change in step})
+    current = {
+        c.plan.trace.id
+        for c in step
+        if c.plan.trace.id in stored and stored[c.plan.trace.id].revision == c.plan.trace.revision
+    }
+    again, step = stored.keys() - current, [change for change in step if change.plan.trace.id in current]
+    ends = [change.plan for change in step if change.is_last]
+    project_state.save()
+    project_state.quiet |= quiet
+    existing = {link.run_id for plan in ends for link in plan.links}
+    project_state.load_runs(existing)
+    existing = {run_id for run_id in existing if project_state.run(run_id).events}
+
+    removed = log.find(project_id, "seq", {each.seq for change in step for each in change.removed})
+    if removed:
+        project_state.load_packets(each.packet_id for each in removed if each.packet_id)
+        project_state.remove(removed)
+        retraction.forget(project_state, removed)
+    added = [(event, change.plan.trace) for change in step for event in change.added]
+    for event, trace in sorted(added, key=lambda each: (each[0].at, _STAGES.get(each[0].type, 4))):
+        try:
+            admit(project_state, event, trace.sender, now)
+        except Refused as refusal:
+            _note(project_id, trace, refusal, now)
+    packets, runs = successors.replace(project_state, ends, removed)
+    if packets or runs:
+        replacing.send(Plan, project_id=project_id, packets=packets, runs=runs)
+
+    for trace_id in current:
+        stored[trace_id].revision += 1
+    for plan in ends:
+        _conclude(project_id, plan, stored[plan.trace.id], now)
+    traces.replace_links(project_id, [plan.trace.id for plan in ends], [link for plan in ends for link in plan.links])
+    stale = _stale_neighbours(project_id, ends, existing)
+    stored |= traces.load(project_id, stale - stored.keys())
+    for trace in filter(None, map(stored.get, stale)):
+        trace.version, trace.due = trace.version + 1, now + SECOND
+    traces.save(project_id, (stored[each] for each in (current | stale) & stored.keys()))
+    return again | stale, {each: stored[each].revision for each in current}
+
+
+def _conclude(project_id: int, plan: Plan, trace: Trace, now: int) -> None:
+    inference, has_grown = plan.inference, trace.version > plan.trace.version
+    trace.inferred, trace.due = plan.trace.version, trace.due if has_grown else None
+    if inference is None:
+        _note(
+            project_id, trace, Refused("invalid_event", "Its spans are stored, but no handoffs could be inferred"), now
+        )
+        return
+    if trace.has_old_events:
+        sql.delete(NoteRow, project_id, "family", [trace.id])
+    trace.has_old_events, trace.known, trace.is_in_team = False, inference.known, inference.is_in_team
+    trace.silence_limit = WATCHED_SILENCE if inference.is_watched else settings.TRANSOM_SILENT_TRACE_SECONDS * SECOND
+    is_open = inference.is_open and not has_grown
+    trace.silent_at = (trace.silent_at or trace.heard + trace.silence_limit) if is_open else None
+
+
+def _stale_neighbours(project_id: int, plans: list[Plan], existing: set[str]) -> set[str]:
+    """Two traces of one conversation may have been inferred at once, neither seeing the other."""
+    stale = set()
+    for plan in plans:
+        for link in plan.links:
+            if link.run_id in existing:
+                before = traces.neighbour(project_id, link.run_id, link.order, later=False)
+                if plan.inference and link.given != digest(before.left if before else NOTHING_LEFT):
+                    stale.add(link.trace_id)
+                after = traces.neighbour(project_id, link.run_id, link.order, later=True)
+                stale |= {after.trace_id} if after and after.given != digest(link.left) else set()
+        moved = {(link.run_id, link.order) for link in plan.old_links} - {(e.run_id, e.order) for e in plan.links}
+        stale |= {after.trace_id for each in moved if (after := traces.neighbour(project_id, *each, later=True))}
+    return stale
+
+
+def _note(project_id: int, trace: Trace, refusal: Refused, now: int) -> None:
+    said = {"index": 0, "code": refusal.code, "message": f"Trace {trace.id}: {refusal.message}"}
+    note_refusals(project_id, [said], [], trace.sender, now)
