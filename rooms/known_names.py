@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from unicodedata import normalize
 
-from handoffs.models import PRESENCE, PacketRow, PresenceRow
+from handoffs.models import PRESENCE, EscalationRow, PacketRow, PresenceRow
 from handoffs.store.placements import placements
 from rooms.models import room_labels
 
@@ -21,7 +21,7 @@ class KnownNames:
         """The one known name that this is, but for capitals, or is the shown name of. Otherwise it is left as typed."""
         if typed in self.names:
             return typed
-        alike = {name for name in self.names if _folded(typed) in (_folded(name), _folded(self.labels.get(name, name)))}
+        alike = {name for name, shown in self._shown.items() if _folded(typed) in (_folded(name), _folded(shown))}
         return alike.pop() if len(alike) == 1 else typed
 
     def warning(self, name: str) -> str | None:
@@ -34,7 +34,11 @@ class KnownNames:
     @property
     def offered(self) -> list[tuple[str, str]]:
         """Each name, and what the pages call it."""
-        return [(name, self.labels.get(name, name)) for name in sorted(self.names)[:_MOST_OFFERED]]
+        return sorted(self._shown.items())[:_MOST_OFFERED]
+
+    @property
+    def _shown(self) -> dict[str, str]:
+        return {name: name for name in self.names} | self.labels
 
 
 def known_names(project_id: int) -> KnownNames:
@@ -44,6 +48,8 @@ def known_names(project_id: int) -> KnownNames:
     for state in presences.values_list("state", flat=True)[:_LOOK_BACK]:
         presence = PRESENCE.decode(state)
         names.update([presence.agent, *presence.rooms])
+    asked = EscalationRow.objects.filter(project_id=project_id).order_by("-raised_seq")
+    names.update(filter(None, asked.values_list("asker", flat=True)[:_LOOK_BACK]))
     names.update(placements(project_id).values())
     return KnownNames(frozenset(names), room_labels(project_id))
 

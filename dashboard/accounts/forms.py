@@ -9,6 +9,7 @@ from django.contrib.auth.models import User
 from django.core.validators import DomainNameValidator
 from django.http import HttpRequest
 
+from dashboard.accounts.edit_form import EditForm
 from dashboard.accounts.members import possible_deciders
 from dashboard.accounts.models import MEMBER_ROLES, RoleGrant
 from handoffs.models import Project, Role
@@ -86,7 +87,7 @@ class ProjectForm(_NoColons, forms.Form):
     name = NameField(help_text="It appears in the project's addresses, and cannot be changed.")
 
 
-class SettingsForm(_NoColons, forms.Form):
+class SettingsForm(EditForm):
     ack_timeout = forms.DecimalField(
         label="Acknowledgement deadline, in seconds",
         min_value=0,
@@ -166,8 +167,8 @@ class _People(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
     default_error_messages = {"required": "Choose at least one person."}
 
 
-class DecidersForm(_NoColons, forms.Form):
-    room = NameField(help_text="Exactly as the floor plan spells it.", widget=forms.TextInput({"list": "known-rooms"}))
+class DecidersForm(EditForm):
+    room = NameField(widget=forms.TextInput({"list": "known-names"}))
 
     def __init__(self, project: Project, data: Any = None, initial: dict[str, Any] | None = None) -> None:
         super().__init__(data, initial=initial)
@@ -188,6 +189,7 @@ class TokenForm(_NoColons, forms.Form):
     agent = NameField(
         label="Speaks only as (optional)",
         required=False,
+        widget=forms.TextInput({"list": "known-names"}),
         help_text="An agent's name. Without one, the token can send events under any name.",
     )
     expires_in = forms.TypedChoiceField(

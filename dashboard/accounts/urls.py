@@ -1,10 +1,9 @@
 from django.urls import include, path
 
 from dashboard import links  # noqa: F401  (registers the `id` converter)
-from dashboard.accounts.views import account, audit, general, members, second_factor, sign_in, sso, tokens
+from dashboard.accounts.views import account, audit, members, second_factor, sign_in, sso, tokens
 
 settings_pages = [
-    path("", general.general, name="settings"),
     path("members/", members.list_members, name="members"),
     path("members/<int:member_id>/role/", members.change_role, name="member-role"),
     path("members/<int:member_id>/remove/", members.remove_member, name="member-remove"),

@@ -3,32 +3,16 @@
 from collections.abc import Iterator
 
 from dashboard.accounts.members import possible_deciders
-from handoffs.models import PRESENCE, EscalationRow, PacketRow, PresenceRow, Project, Role
+from handoffs.models import Project, Role
 from handoffs.protocol.approval_rules import EVERYONE, ApprovalRule
-from handoffs.store.placements import placements
-
-_RECENT = 2_000
+from rooms.known_names import KnownNames
 
 
-def known_names(project: Project) -> set[str]:
-    """The agents and rooms of recent runs, and those that a person has named."""
-    placed = placements(project.pk)
-    names: set[str | None] = {*placed, *placed.values(), *project.tokens.values_list("agent", flat=True)}
-    packets = PacketRow.objects.filter(project=project, received__isnull=False).order_by("-received")
-    names.update(name for route in packets.values_list("source", "target")[:_RECENT] for name in route)
-    asked = EscalationRow.objects.filter(project=project).order_by("-raised_seq")
-    names.update(asked.values_list("asker", flat=True)[:_RECENT])
-    present = PresenceRow.objects.filter(project=project).order_by("-pk")
-    for presence in map(PRESENCE.decode, present.values_list("state", flat=True)[:_RECENT]):
-        names.update([presence.agent, *presence.rooms])
-    return {name for name in names if name}
-
-
-def cautions(project: Project, rule: ApprovalRule, known: set[str]) -> Iterator[str]:
+def cautions(project: Project, rule: ApprovalRule, known: KnownNames) -> Iterator[str]:
     tokens = list(project.tokens.filter(revoked_at=None))
     if rule.asked_by != EVERYONE:
-        if rule.asked_by not in known:
-            yield f"No agent or room of recent runs is named {rule.asked_by}. Names are matched exactly, capitals too."
+        if (warning := known.warning(rule.asked_by)) and not any(each.agent == rule.asked_by for each in tokens):
+            yield warning
         shared = [each.name for each in tokens if each.role == Role.AGENT and not each.agent]
         evasion = f"can ask under any name, and so get round a rule for {rule.asked_by}"
         if shared:

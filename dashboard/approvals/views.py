@@ -9,7 +9,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from dashboard.accounts.access import Viewer, project_page, render_page
 from dashboard.approvals import rules
-from dashboard.approvals.cautions import cautions, known_names
+from dashboard.approvals.cautions import cautions
 from dashboard.approvals.forms import RuleForm, limit_of
 from dashboard.links import link
 from handoffs.models import Role
@@ -17,9 +17,9 @@ from handoffs.protocol.approval_rules import ApprovalRule
 from handoffs.protocol.refusals import Refused
 from handoffs.protocol.timestamps import MILLISECOND
 from handoffs.store.writer import Unavailable
+from rooms.known_names import KnownNames, known_names
 
 _FORM_METHODS = ["GET", "HEAD", "POST"]
-_MOST_SUGGESTIONS = 200
 
 
 @project_page()
@@ -59,14 +59,14 @@ def _page(request: HttpRequest, viewer: Viewer, stored: ApprovalRule | None) -> 
         if form.is_valid() and _save(viewer, form, stored):
             messages.success(request, f"The rule {form.rule.name} is in force, for open requests too.")
             return _to_list(viewer)
-    known = known_names(project)
+    known = known_names(project.pk)
     context = {
         "section": "settings",
         "tab": "approval-rules",
         "form": form,
         "changing": stored,
         "rules": [_shown(viewer, each, known) for each in ([stored] if stored else rules.all_rules(project.pk))],
-        "known_names": sorted(known)[:_MOST_SUGGESTIONS],
+        "known": known,
     }
     return render_page(request, viewer, "approvals/rules.html", context, 422 if form.is_bound else 200)
 
@@ -82,7 +82,7 @@ def _save(viewer: Viewer, form: RuleForm, stored: ApprovalRule | None) -> bool:
     return not form.errors
 
 
-def _shown(viewer: Viewer, rule: ApprovalRule, known: set[str]) -> dict[str, Any]:
+def _shown(viewer: Viewer, rule: ApprovalRule, known: KnownNames) -> dict[str, Any]:
     return {
         "rule": rule,
         "version": rules.version_of(rule),

@@ -128,6 +128,8 @@ def _starting_point(in_force: dict[str, Contract], source: str, target: str) -> 
 
 def _editor(request: HttpRequest, viewer: Viewer, text: str, more: dict[str, Any] | None = None) -> HttpResponse:
     context: dict[str, Any] = {"text": clean(text), "packet_id": clean(request.GET.get("packet", "")), **(more or {})}
+    # It names the draft in the browser, so it stays the same through every trial.
+    context["query"] = f"?{request.GET.urlencode()}" if request.GET else ""
     try:
         written = _only_contract(text)
     except Refused as refusal:

@@ -2,6 +2,7 @@ from typing import Any
 
 from django import forms
 
+from dashboard.accounts.edit_form import EditForm
 from handoffs.notifications import channels
 from handoffs.notifications.models import Channel, Rule, Trigger
 
@@ -17,7 +18,7 @@ _WHEN = {
 }
 
 
-class RuleForm(forms.Form):
+class RuleForm(EditForm):
     name = forms.CharField(max_length=100, widget=forms.TextInput({"placeholder": "Payments channel"}))
     triggers = forms.MultipleChoiceField(
         label="Notify when",
@@ -39,7 +40,7 @@ class RuleForm(forms.Form):
 
     def __init__(self, rule: Rule, data: Any = None) -> None:
         initial = {"name": rule.name, "triggers": rule.triggers.split(), "channel": rule.channel}
-        super().__init__(data, initial=initial, label_suffix="")
+        super().__init__(data, initial=initial)
         self.rule = rule
         if rule.pk:
             del self.fields["channel"]

@@ -13,6 +13,8 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from dashboard.accounts import audit
 from dashboard.accounts.access import Viewer, project_page, render_page
+from dashboard.accounts.edit_form import saving
+from dashboard.accounts.views import shown_once
 from dashboard.links import link, public_url
 from dashboard.live.feeds import live_page, live_url
 from dashboard.notifications.forms import RuleForm
@@ -57,15 +59,18 @@ def _live(viewer: Viewer, query: QueryDict) -> str:
 @project_page(Role.ADMIN)
 @require_http_methods(_FORM_METHODS)
 def edit_rule(request: HttpRequest, viewer: Viewer, rule_id: int) -> HttpResponse:
-    rule = get_object_or_404(viewer.project.notification_rules, pk=rule_id)
-    form = RuleForm(rule, request.POST if request.method == "POST" else None)
-    if form.is_valid():
-        with transaction.atomic():
+    with saving(request, viewer.project):
+        rule = get_object_or_404(viewer.project.notification_rules, pk=rule_id)
+        form = RuleForm(rule, request.POST if request.method == "POST" else None)
+        if form.is_valid():
             _note(viewer, "changed rule", form.save(), "\nIts URL was replaced." if form.cleaned_data["url"] else "")
             if form.cleaned_data["url"]:
                 deliveries.retry_now(rule.deliveries.exclude(topic="test"))
+    if form.is_valid():
         return _back(viewer)
     context = _TAB | {"form": form, "rule": rule}
+    if not form.is_bound and shown_once.carried(request) == rule.secret:
+        return shown_once.forget(request, render_page(request, viewer, "notifications/secret.html", context))
     return render_page(request, viewer, "notifications/rule.html", context, 422 if form.is_bound else 200)
 
 
@@ -129,7 +134,7 @@ def _note(viewer: Viewer, action: str, rule: Rule, more: str = "") -> None:
 
 
 def _show_secret(request: HttpRequest, viewer: Viewer, rule: Rule) -> HttpResponse:
-    return render_page(request, viewer, "notifications/secret.html", _TAB | {"rule": rule})
+    return shown_once.redirect_with(request, link("notification-rule", viewer.project.name, rule.pk), rule.secret)
 
 
 def _back(viewer: Viewer) -> HttpResponse:

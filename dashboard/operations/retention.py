@@ -6,7 +6,9 @@ import time
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import transaction
 from django.db.models import QuerySet
+from django.template.defaultfilters import pluralize
 
+from dashboard.accounts import audit
 from dashboard.postmortems.models import PostMortem
 from handoffs.actions.deletion import delete_runs
 from handoffs.models import Project, RefusalRow, RunRow
@@ -25,31 +27,39 @@ def apply_retention(now: int) -> bool:
     """Deletes one small batch in each project. Returns whether there may be more."""
     more = False
     for project in Project.objects.filter(retention_days__gt=0):
-        more |= _delete_batch(project, max(0, now - (project.retention_days or 0) * _DAY))
+        more |= _delete_batch(project, now)
     if more:
         # SQLite's lock is not fair: taken again at once, it would keep the writer out until all was gone.
         time.sleep(_BREATH_SECONDS)
     return more
 
 
-def _expired(project: Project, before: int) -> QuerySet[RunRow]:
+def runs_past(project: Project, days: int, now: int) -> QuerySet[RunRow]:
+    """Those that keeping runs for so many days would delete."""
+    before = max(0, now - days * _DAY)
     studied = PostMortem.objects.filter(project=project).values("run_id")
     return RunRow.objects.filter(project=project, updated__lt=before, waiting=0).exclude(run_id__in=studied)
 
 
-def _delete_batch(project: Project, before: int) -> bool:
+def _delete_batch(project: Project, now: int) -> bool:
     run_ids: list[str] = []
     events = 0
     with transaction.atomic():
         # Chosen under the lock, as an event or an escalation may arrive at any moment.
         sql.lock_project(project.pk)
-        for row in _expired(project, before).order_by("updated")[:_BATCH_RUNS]:
+        project.refresh_from_db(fields=["retention_days"])
+        if not (days := project.retention_days):
+            return False
+        before = max(0, now - days * _DAY)
+        for row in runs_past(project, days, now).order_by("updated")[:_BATCH_RUNS]:
             if run_ids and events + row.run.events > _BATCH_EVENTS:
                 break
             run_ids.append(row.run_id)
             events += row.run.events
         if run_ids:
             delete_runs(project.pk, run_ids)
+            subject = f"{len(run_ids)} run{pluralize(len(run_ids))} with no event for {days} day{pluralize(days)}"
+            audit.note(project, "Transom", "deleted by retention", subject, "\n".join(run_ids))
         strays = 0 if run_ids else records.forget_strays(project.pk, before, _BATCH_RUNS)
         RefusalRow.objects.filter(project=project, received__lt=before).delete()
     if run_ids:

@@ -1,5 +1,8 @@
 from django.urls import path
 
-from dashboard.operations import views
+from dashboard.operations import general_settings, views
 
-urlpatterns = [path("runs/<id:run_id>/delete/", views.delete_run, name="delete-run")]
+urlpatterns = [
+    path("settings/", general_settings.general, name="settings"),
+    path("runs/<id:run_id>/delete/", views.delete_run, name="delete-run"),
+]

@@ -14,6 +14,7 @@ from handoffs.problems.models import RunReview
 from handoffs.problems.queries import filter_runs
 from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import clean
+from handoffs.queries.text_search import containing
 
 SEARCHED = 20_000
 """How many of the latest handoffs a search reads unless asked for all, as it runs on every key and every change."""
@@ -83,21 +84,16 @@ class Filters:
         return self.chosen.get("q", "").split()[:_MOST_WORDS]
 
     def _mentions(self, word: str) -> Q:
-        def containing(*columns: str) -> Q:
-            # SQLite's LIKE ignores the case of ASCII letters only. Its regular expressions know all, and are slower.
-            lookup, value = ("icontains", word) if word.isascii() else ("iregex", re.escape(word))
-            return Q(*((f"{column}__{lookup}", value) for column in columns), _connector=Q.OR)
-
         project, since = self.project, self.searched_since
-        packets = PacketRow.objects.filter(containing("source", "target", "objective"), project=project)
-        agents = PresenceRow.objects.filter(containing("agent"), project=project)
-        releases = RunReview.objects.filter(containing("release"), project=project).exclude(release="")
+        packets = PacketRow.objects.filter(containing(word, "source", "target", "objective"), project=project)
+        agents = PresenceRow.objects.filter(containing(word, "agent"), project=project)
+        releases = RunReview.objects.filter(containing(word, "release"), project=project).exclude(release="")
         if since:
             packets = packets.filter(received__gte=since)
             recent = RunRow.objects.filter(project=project, updated__gte=since)
             agents = agents.filter(run_id__in=recent.values("run_id"))
         return (
-            containing("name", "run_id", "tags")
+            containing(word, "name", "run_id", "tags")
             | Q(run_id__in=PacketRow.objects.filter(project=project, packet_id=word).values("run_id"))
             | Q(run_id__in=packets.values("run_id"))
             | Q(run_id__in=agents.values("run_id"))

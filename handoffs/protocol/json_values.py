@@ -48,6 +48,11 @@ def is_plainly_text(value: Any) -> bool:
     return isinstance(value, str) and not _OTHER_JSON.fullmatch(value.strip())
 
 
+def exactly(value: Any, length: int) -> str:
+    """Like `brief`, but a text that would pass for another kind of value keeps its quotes."""
+    return brief(value if is_plainly_text(value) else json.dumps(value, ensure_ascii=False), length)
+
+
 def depth(value: Any) -> int:
     levels, layer = 0, [value]
     while layer := [each for each in layer if isinstance(each, dict | list)]:

@@ -1,7 +1,7 @@
 """Steps: the events that can move a packet, cut down to what its state depends on."""
 
 from handoffs.protocol.events import Event
-from handoffs.protocol.json_values import Json, brief, clean, fingerprint
+from handoffs.protocol.json_values import Json, brief, clean, exactly, fingerprint
 from handoffs.protocol.packets import FINAL, Ending, Packet, Step
 from handoffs.protocol.terms import amounts
 
@@ -79,7 +79,7 @@ def _ending(result: Json) -> Ending:
         error=_with_needs(error, result),
         usage=amounts(result.get("usage", {}), "tokens", "cost"),
         claims={
-            clean(key): (fingerprint(_whole_numbers(value)), brief(value, 60))
+            clean(key): (fingerprint(_whole_numbers(value)), exactly(value, 60))
             for key, value in result.get("claims", {}).items()
         },
         evidence=_evidence(result.get("evidence")),

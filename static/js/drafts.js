@@ -56,7 +56,7 @@
     const isTyped = (field) => isChanged(field) || (postedFrom !== undefined && (!form.dataset.draft || nameOf(field) in (earlier ?? {})));
     const fields = fieldsOf(form).filter(isTyped).map((field) => {
       const label = field.labels[0]?.textContent.trim() || field.ariaLabel || field.name;
-      return [nameOf(field), { label, value: isTick(field) ? field.checked : field.value }];
+      return [nameOf(field), { label, value: isTick(field) ? field.checked : field.value, from: field.defaultValue }];
     });
     write(key, { fields: Object.fromEntries(fields), lasting: Boolean(form.dataset.draft), ...more });
   }
@@ -65,6 +65,8 @@
     for (const field of fieldsOf(form)) {
       const typed = draft.fields[nameOf(field)];
       if (!typed || (isChanged(field) && !isTick(field))) continue;
+      // Such a form tells the server which text its writer started from, and that may have been changed since.
+      if (form.matches("[data-background]") && typed.from !== undefined) field.defaultValue = typed.from;
       field[isTick(field) ? "checked" : "value"] = typed.value;
       if (field.options) field.dataset.edited = "";
       for (let box = field; (box = box.parentElement?.closest("details, dialog")); ) box.open = true;

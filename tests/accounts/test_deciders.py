@@ -133,7 +133,20 @@ def test_a_renamed_room_can_be_named_as_the_pages_call_it(project, signed_in):
 def test_a_room_that_no_run_has_is_pointed_out(signed_in):
     admin = signed_in("admin")
     page = admin.post("/p/support/settings/deciders/", {"room": "paymnets", "people": [admin.user.pk]}, follow=True)
-    assert "no recent run has a room named paymnets" in page.text
+    assert "No agent or room called “paymnets”" in page.text
+    assert "Limits nothing" in admin.get("/p/support/settings/members/").text
+
+
+def test_naming_more_deciders_drops_nobody_and_a_corrected_room_leaves_no_row(project, agents, signed_in):
+    agents.send("agent.joined", actor="counsel", room="legal")
+    admin, other, path = signed_in("admin"), signed_in("approver").user, "/p/support/settings/deciders/"
+    admin.post(path, {"room": "lgal", "people": [admin.user.pk]})
+
+    admin.post(f"{path}?room=lgal", {"room": "legal", "people": [admin.user.pk]})
+    admin.post(path, {"room": "LEGAL", "people": [other.pk]})
+
+    named = project.room_deciders.get()
+    assert (named.room, set(named.people.all())) == ("legal", {admin.user, other})
 
 
 @pytest.mark.parametrize("change", ["remove", "role"])

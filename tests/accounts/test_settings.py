@@ -10,8 +10,9 @@ from django.core.management import CommandError, call_command
 from django.test import Client
 from django.utils import timezone
 
-from dashboard.accounts import members
+from dashboard.accounts import audit, members
 from dashboard.accounts.models import AuditEntry, Invitation
+from dashboard.operations.retention import apply_retention
 from handoffs.models import Project
 from handoffs.protocol.refusals import Refused
 from tests.support.agents import Agents, Api
@@ -167,7 +168,7 @@ def test_tokens_are_listed_and_revoked_on_the_command_line(project, monkeypatch)
 def test_settings_bind_new_packets_and_each_change_is_audited(admin, agents, clock):
     typed = {"ack_timeout": "2.5", "vague_phrases": "\r\n  Sort it out! \r\nsort it out\r\n", "retention_days": "30"}
     for _ in range(2):
-        assert admin.post(SETTINGS, typed).status_code == 302
+        assert admin.post(SETTINGS, typed | {"confirmed": "30"}).status_code == 302
     packet = agents.hand_off(objective="Please sort it out.")
     clock.advance(seconds=3)
 
@@ -191,3 +192,37 @@ def test_a_bad_setting_saves_nothing_and_keeps_what_was_typed(admin, mistake):
     assert page.status_code == 422
     assert "4321" in page.text or "7.125" in page.text
     assert audited() == []
+
+
+def test_an_older_tab_does_not_turn_retention_back_on(admin, project):
+    admin.post(SETTINGS, {"ack_timeout": "60", "retention_days": "1", "confirmed": "1"})
+    older = {field.name: field.value() for field in admin.get(SETTINGS).context["form"]}
+    admin.post(SETTINGS, {"ack_timeout": "60", "retention_days": ""})
+
+    refused = admin.post(SETTINGS, older | {"retention_days": "2"})
+    admin.post(SETTINGS, older | {"ack_timeout": "5"})
+
+    project.refresh_from_db()
+    assert "Someone cleared this meanwhile" in refused.text
+    assert (project.ack_timeout_ms, project.retention_days) == (5_000, None)
+
+
+def test_retention_says_how_many_runs_go_asks_first_and_is_audited(admin, agents, clock):
+    agents.work(agents.hand_off())
+    clock.advance(3 * 86_400)
+    typed = {"ack_timeout": "60", "retention_days": "2"}
+
+    asked = admin.post(SETTINGS, typed)
+    assert "deletes 1 run for good" in " ".join(asked.text.split())
+    assert not apply_retention(clock.now())
+    admin.post(SETTINGS, typed | {"confirmed": "2"})
+    apply_retention(clock.now())
+
+    assert audited()[-1] == ("deleted by retention", "1 run with no event for 2 days", agents.run)
+
+
+def test_the_audit_is_searched_in_any_case_of_any_alphabet(admin, project):
+    audit.note(project, "Émile", "renamed room", "Склад (север)")
+
+    for text in ("éMILE", "склад (СЕВЕР"):
+        assert "Склад (север)" in admin.get("/p/support/settings/audit/", {"q": text}).text

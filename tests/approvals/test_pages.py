@@ -63,7 +63,7 @@ def test_a_stale_form_undoes_nobodys_change(signed_in, admin):
     ("settings_", "caution"),
     [
         ({"askedBy": "clerk"}, "not bound to one agent can ask under any name"),
-        ({"askedBy": "CLERK"}, "No agent or room of recent runs is named CLERK"),
+        ({"askedBy": "CLERK"}, "No agent or room called “CLERK”"),
         ({"unless": {"properties": SMALL["properties"]}}, "a missing or misspelt field is let through"),
         ({"unless": {"properties": {"amount": {"maximum": 5}}, "required": ["amount"]}}, "written as text"),
         ({"peopleOnly": True}, "It needs 2 approvers, and the project has 1"),

@@ -44,3 +44,26 @@ def test_a_contract_is_drafted_tried_stored_and_revised(server, page, width, sch
     expect(page.locator(".diff ins")).to_contain_text("maximum: 1000")
     expect(page.get_by_role("region", name="Recent breaches")).to_contain_text("501 is greater than")
     check_and_press("Contracts", "link")
+
+
+def test_a_draft_outlasts_a_lapsed_sign_in_and_goes_once_it_is_stored(server, page):
+    project, _ = server.new_project()
+    path, text = f"/p/{project}/contract-draft/?source=a", "name: kept\nversion: 1"
+    editor = page.get_by_label("The contract, as YAML or JSON")
+    page.goto(path)
+    editor.fill(text)
+    page.get_by_role("button", name="Try against history").click()
+    expect(page.locator("#trial")).to_contain_text("names this contract")
+    page.context.clear_cookies(name="transom_session")
+
+    page.get_by_role("button", name="Store it").click()
+    expect(page.get_by_text("You were signed out")).to_be_visible()
+    page.goto(server.sign_in_link())
+
+    expect(editor).to_have_value(text)
+    expect(page.get_by_text("The text has changed since")).to_be_visible()
+    page.get_by_role("button", name="Store it").click()
+    expect(page.locator("main")).to_contain_text("kept@1 is stored")
+    page.wait_for_load_state()
+    page.goto(path)
+    expect(editor).not_to_have_value(text)

@@ -14,7 +14,7 @@ def admin(signed_in):
 
 
 def test_a_rules_life_is_audited_and_its_secrets_are_shown_once(admin):
-    added = admin.post(PAGE, HOOK)
+    added = admin.post(PAGE, HOOK, follow=True)
     rule = Rule.objects.get()
     assert rule.secret in added.text and rule.url == "https://hooks.test/s3cret"
     assert "Another rule has this name" in admin.post(PAGE, HOOK).text
@@ -72,3 +72,24 @@ def test_a_failure_is_seen_in_the_settings_and_the_inbox_and_can_be_retried(afte
     after(0)
     assert 'data-delivery-state="sent"' in admin.get(PAGE).text
     assert "Notifications are failing" not in admin.get("/p/support/inbox/").text
+
+
+def test_reloading_after_replacing_the_secret_replaces_nothing(admin):
+    admin.post(PAGE, HOOK)
+
+    shown = admin.post(f"{PAGE}{Rule.objects.get().pk}/act/", {"action": "replace-secret"}, follow=True)
+    reloaded = admin.get(shown.redirect_chain[-1][0])
+
+    assert [Rule.objects.get().secret in each.text for each in (shown, reloaded)] == [True, False]
+
+
+def test_two_admins_change_one_rule_and_neither_undoes_the_other(admin):
+    admin.post(PAGE, HOOK, follow=True)
+    path = f"{PAGE}{Rule.objects.get().pk}/"
+    opened = {field.name: field.value() or "" for field in admin.get(path).context["form"]}
+
+    admin.post(path, opened | {"name": "On call", "triggers": [Trigger.REJECTED]})
+    admin.post(path, opened | {"triggers": [Trigger.RAISED, Trigger.EXPIRING]})
+
+    rule = Rule.objects.get()
+    assert (rule.name, set(rule.triggers.split())) == ("On call", {Trigger.REJECTED, Trigger.EXPIRING})

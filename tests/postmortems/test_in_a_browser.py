@@ -156,8 +156,13 @@ def test_an_action_is_ticked_and_unticked_for_everyone(page, agents, run):
     expect(boxes[0]).to_have_count(0)
 
 
-def two_people_in_one_action(page, run):
-    tabs = [open_live(tab, run + "post-mortem/") for tab in (page, page.context.new_page())]
+@pytest.fixture
+def two_in_one_action(page, server, admin_cookies, agents, run):
+    """Each in a browser of their own, as drafts are kept there."""
+    refund(agents)
+    colleague = page.context.browser.new_context(base_url=server.url)
+    colleague.add_cookies(admin_cookies)
+    tabs = [open_live(tab, run + "post-mortem/") for tab in (page, colleague.new_page())]
     for text in ("Add a schema", "Tell support"):
         page.get_by_label("New action").fill(text)
         press(page, "Add action")
@@ -166,12 +171,12 @@ def two_people_in_one_action(page, run):
         expect(tab.locator(".action")).to_have_count(2)
         tab.locator(".action summary").first.click()
         tab.get_by_label("What is to be done").first.fill(text)
-    return tabs
+    yield tabs
+    colleague.close()
 
 
-def test_the_second_edit_of_an_action_is_told_of_the_first(page, agents, run):
-    refund(agents)
-    one, other = two_people_in_one_action(page, run)
+def test_the_second_edit_of_an_action_is_told_of_the_first(two_in_one_action):
+    one, other = two_in_one_action
 
     press(one, "Save")
     expect(other.locator(".action .text").first).to_have_text("Add a strict schema")
@@ -182,13 +187,30 @@ def test_the_second_edit_of_an_action_is_told_of_the_first(page, agents, run):
     expect(one.locator(".action .text").first).to_have_text("Add two schemas")
 
 
-def test_an_action_that_is_removed_under_its_editor_leaves_the_tab_alive(page, agents, run):
-    refund(agents)
-    one, other = two_people_in_one_action(page, run)
+def test_an_action_that_is_removed_under_its_editor_leaves_the_tab_alive(two_in_one_action):
+    one, other = two_in_one_action
 
     press(other.locator(".action").first, "Remove")
 
     expect(one.locator(".action .text")).to_have_text(["Tell support"])
+    expect(one.locator("#unsent-actions")).to_contain_text("Add a strict schema")
+
+
+def test_what_is_half_typed_outlasts_closing_a_packet_and_leaving_the_page(page, agents, run):
+    _, scout, _ = refund(agents)
+    typed = {"Reason for the verdict": "It is 14 days", "Comment on this packet": "Half a thou"}
+    open_live(page, f"{run}?packet={scout}")
+    for label, text in typed.items():
+        page.get_by_label(label).fill(text)
+    page.locator("#close-drawer").click()
+    expect(page.locator("[data-drawer]")).to_have_count(0)
+    open_live(page, run + "post-mortem/").get_by_label("New action").fill("Add a sche")
+
+    open_live(page, run).locator(f'tr[data-packet="{scout}"] a').click()
+
+    for label, text in typed.items():
+        expect(page.get_by_label(label)).to_have_value(text)
+    expect(open_live(page, run + "post-mortem/").get_by_label("New action")).to_have_value("Add a sche")
 
 
 def test_text_that_could_not_be_sent_stays_in_its_field(page, agents, run):

@@ -16,6 +16,7 @@ from dashboard.accounts.access import Viewer, project_page, render_page
 from dashboard.accounts.models import AuditEntry
 from dashboard.server.threads import streamed
 from handoffs.models import Role
+from handoffs.queries.text_search import containing
 
 _PAGE = 100
 _BATCH = 500
@@ -42,7 +43,7 @@ def _matching(request: HttpRequest, viewer: Viewer) -> tuple[QuerySet[AuditEntry
     if wanted.get("action"):
         entries = entries.filter(action=wanted["action"])
     if text := wanted.get("q"):
-        entries = entries.filter(Q(who__icontains=text) | Q(subject__icontains=text) | Q(detail__icontains=text))
+        entries = entries.filter(containing(text, "who", "subject", "detail"))
     if wanted.get("before"):
         entries = entries.filter(pk__lt=wanted["before"])
     return entries, wanted

@@ -11,18 +11,14 @@ from django.views.decorators.http import require_POST
 
 from dashboard.accounts import members
 from dashboard.accounts.access import Viewer, project_page, render_page
+from dashboard.accounts.edit_form import saving
 from dashboard.accounts.forms import DecidersForm, InvitationForm, RoleForm
 from dashboard.accounts.models import MEMBER_ROLES
 from dashboard.accounts.views import shown_once, steps
 from dashboard.links import link
-from handoffs.models import Project, Role, RunRow
+from handoffs.models import Role
 from handoffs.protocol.refusals import Refused
-from handoffs.queries.snapshots import snapshot
-from handoffs.store.placements import placements
-from rooms.assignment import assign_rooms
-from rooms.models import room_labels
-
-_RECENT_RUNS = 10
+from rooms.known_names import known_names
 
 
 @project_page()
@@ -34,7 +30,7 @@ def list_members(request: HttpRequest, viewer: Viewer) -> HttpResponse:
         if form.is_valid():
             secret = members.invite(viewer, form.cleaned_data["invitee"], form.cleaned_data["role"])
             return shown_once.redirect_with(request, link("members", project.name), secret)
-    labels, guarded = room_labels(project.pk), project.room_deciders.prefetch_related("people").order_by("room")
+    known, guarded = known_names(project.pk), project.room_deciders.prefetch_related("people").order_by("room")
     context: dict[str, Any] = {
         "section": "settings",
         "tab": "members",
@@ -42,7 +38,7 @@ def list_members(request: HttpRequest, viewer: Viewer) -> HttpResponse:
         "members": project.memberships.filter(user__is_superuser=False)
         .select_related("user")
         .order_by("user__username"),
-        "rooms": [(each, labels.get(each.room)) for each in guarded],
+        "rooms": [(each, known.labels.get(each.room), known.warning(each.room)) for each in guarded],
         "grants": project.role_grants.order_by("kind", "value"),
         "with_second_factor": set(Authenticator.objects.values_list("user", flat=True)),
         **steps.sso_context(),
@@ -103,25 +99,24 @@ def revoke_invitation(request: HttpRequest, viewer: Viewer, invitation_id: int) 
 
 @project_page(Role.ADMIN)
 def name_deciders(request: HttpRequest, viewer: Viewer) -> HttpResponse:
-    project, known = viewer.project, _recent_rooms(viewer.project)
-    if request.method == "POST":
-        form = DecidersForm(project, request.POST)
-    else:
-        room = request.GET.get("room", "").replace("\0", "")
-        named = project.room_deciders.filter(room=room).first()
-        form = DecidersForm(project, initial={"room": room, "people": named.people.all() if named else []})
-    if form.is_valid():
-        room = form.cleaned_data["room"]
-        if room not in known:
-            room = next((name for name, label in known.items() if label == room), room)
-        members.name_deciders(viewer, room, list(form.cleaned_data["people"]))
-        if room in known:
-            messages.success(request, f"Only the people you named may now decide for {room}.")
-        else:
-            # A misspelt room would look guarded and guard nothing.
-            messages.warning(request, f"Saved, but no recent run has a room named {room}. Check its spelling.")
-        return _back(viewer)
-    context = {"section": "settings", "tab": "members", "form": form, "known_rooms": list(known.items())[:200]}
+    project, known = viewer.project, known_names(viewer.project.pk)
+    with saving(request, project):
+        asked = request.GET.get("room", "").replace("\0", "")
+        edited = project.room_deciders.filter(room=asked).first()
+        initial = {"room": asked, "people": edited.people.all() if edited else []}
+        form = DecidersForm(project, request.POST if request.method == "POST" else None, initial)
+        if form.is_valid():
+            room, people = known.meant_by(form.cleaned_data["room"]), set(form.cleaned_data["people"])
+            if edited and edited.room != room:
+                members.open_room(viewer, edited)
+            if room != asked and (already := project.room_deciders.filter(room=room).first()):
+                # They were not on the form, so nobody chose to drop them.
+                people.update(already.people.all())
+            members.name_deciders(viewer, room, people)
+            names = ", ".join(sorted(each.username for each in people))
+            messages.success(request, f"Only these people may now decide for {room}: {names}.")
+            return _back(viewer)
+    context = {"section": "settings", "tab": "members", "form": form, "known": known}
     return render_page(request, viewer, "accounts/settings/deciders.html", context, 422 if form.errors else 200)
 
 
@@ -132,17 +127,6 @@ def open_room(request: HttpRequest, viewer: Viewer, deciders_id: int) -> HttpRes
     members.open_room(viewer, named)
     messages.success(request, f"Any approver may now decide for {named.room}.")
     return _back(viewer)
-
-
-def _recent_rooms(project: Project) -> dict[str, str]:
-    """Each room's name, and what the pages call it."""
-    labels = room_labels(project.pk)
-    placed = placements(project.pk)
-    recent = RunRow.objects.filter(project=project).order_by("-updated").values_list("run_id", flat=True)
-    rooms = {*placed.values(), *labels}
-    for run in filter(None, (snapshot(project, run_id) for run_id in recent[:_RECENT_RUNS])):
-        rooms.update(assign_rooms(run, placed).values())
-    return {room: labels.get(room, room) for room in sorted(rooms)}
 
 
 def _back(viewer: Viewer) -> HttpResponse:

@@ -7,6 +7,8 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from dashboard.links import routable
+
 _COOKIE = "transom_once"
 _SECONDS = 60
 
@@ -14,13 +16,19 @@ _SECONDS = 60
 def redirect_with(request: HttpRequest, path: str, secret: str) -> HttpResponse:
     response = redirect(path)
     response.set_signed_cookie(
-        _COOKIE, secret, _salt(request), max_age=_SECONDS, httponly=True, secure=request.is_secure(), samesite="Strict"
+        _COOKIE,
+        secret,
+        _salt(request, routable(path.encode())),
+        max_age=_SECONDS,
+        httponly=True,
+        secure=request.is_secure(),
+        samesite="Strict",
     )
     return response
 
 
 def carried(request: HttpRequest) -> str | None:
-    return request.get_signed_cookie(_COOKIE, None, _salt(request), _SECONDS)
+    return request.get_signed_cookie(_COOKIE, None, _salt(request, request.path), _SECONDS)
 
 
 def forget(request: HttpRequest, response: HttpResponse) -> HttpResponse:
@@ -34,6 +42,6 @@ def address(request: HttpRequest) -> str:
     return settings.TRANSOM_URL or request.build_absolute_uri("/").removesuffix("/")
 
 
-def _salt(request: HttpRequest) -> str:
-    """Only the page that made the secret shows it, and only to the person who asked."""
-    return f"{request.user.pk}:{request.path}"
+def _salt(request: HttpRequest, path: str) -> str:
+    """Only the page that it is meant for shows the secret, and only to the person who asked."""
+    return f"{request.user.pk}:{path}"

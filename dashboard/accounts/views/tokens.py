@@ -13,6 +13,7 @@ from dashboard.accounts.views import shown_once
 from dashboard.links import link
 from handoffs.actions.tokens import tokens_in_force
 from handoffs.models import Role
+from rooms.known_names import known_names
 
 
 @project_page(Role.ADMIN)
@@ -28,6 +29,7 @@ def list_tokens(request: HttpRequest, viewer: Viewer) -> HttpResponse:
         "section": "settings",
         "tab": "tokens",
         "form": form,
+        "known": known_names(project.pk),
         "secret": shown_once.carried(request),
         "address": shown_once.address(request),
         "tokens": in_force.order_by("-pk"),

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.core.paginator import Paginator
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
@@ -15,6 +14,7 @@ from handoffs.protocol.json_values import brief, clean
 from handoffs.protocol.runs import Run
 from handoffs.queries.run_batches import stored_runs
 from handoffs.queries.snapshots import Snapshot, snapshot
+from handoffs.queries.text_search import containing
 from rooms.scene_builder import build_scene
 
 _PAIRS_A_PAGE, _RUNS_CONSIDERED, _PACKETS_CONSIDERED, _MOST_OFFERED = 50, 60, 10_000, 12
@@ -85,7 +85,7 @@ def _offers(ours: Snapshot, search: str) -> list[dict[str, Any]]:
     """Recent runs: those that share a route and did not break first, then by how alike their routes are."""
     rows = RunRow.objects.filter(project_id=ours.project_id, packets__gt=0).exclude(run_id=ours.run.id)
     if search:
-        rows = rows.filter(Q(name__icontains=search) | Q(run_id__icontains=search))
+        rows = rows.filter(containing(search, "name", "run_id"))
     run_ids, packets = [], 0
     for run_id, count in rows.order_by("-opened").values_list("run_id", "packets")[:_RUNS_CONSIDERED]:
         if packets < _PACKETS_CONSIDERED:
