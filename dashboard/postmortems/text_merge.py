@@ -23,7 +23,7 @@ def merge(base: str, saved: str, edited: str) -> Merged:
         first, second = theirs.added.get(index, []), ours.added.get(index, [])
         # Someone who saves twice, adding to their text in between, has not written its beginning twice.
         if first[: len(second)] == second[: len(first)]:
-            lines += max(first, second, key=len)
+            lines += first if len(first) >= len(second) else second
         else:
             lines += first + second
             overlapped = True

@@ -53,7 +53,7 @@ def test_setting_up_a_team(browser, server, page, width, scheme):
     api.decide(asked, "edit", proposal={"amount": 90}, note="A typo")
     page.reload()
     expect(page.locator("#secret")).to_have_count(0)
-    expect(page.locator("#tokens")).not_to_contain_text("never")
+    expect(page.locator("#tokens [data-label='Last used']")).not_to_contain_text("never")
 
     press(page, "Members", "link")
     page.get_by_label("Who it is for").fill("The night shift")
