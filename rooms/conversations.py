@@ -88,7 +88,7 @@ def _handoffs(snapshot: Snapshot, scene: Scene, room: str) -> Iterator[Entry]:
         if handoff.tone in (Tone.FAILED, Tone.UNACKNOWLEDGED):
             at = max(handoff.deadlines, default=handoff.sent) if handoff.ended is None else handoff.ended
             yield Entry("problem", at, packet.state.result_seq or seq, handoff.target, handoff.note, handoff=handoff)
-        elif handoff.summary and handoff.ended is not None:
+        elif handoff.summary and handoff.ended is not None and not handoff.joins:
             seq = packet.state.result_seq or seq
             yield Entry("result", handoff.ended, seq, handoff.target, handoff.summary, handoff=handoff)
 

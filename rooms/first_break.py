@@ -40,12 +40,14 @@ def describe_break(snapshot: Snapshot) -> Break | None:
     given = _what_was_given(snapshot, packet)
     if code == "unacknowledged":
         deed = f"left a handoff from {packet.source or UNKNOWN} unanswered"
+    elif code == "handoff_loop":
+        deed = "was caught in a loop"
     elif first.side == "handoff":
         deed = f"made a {'handoff that was rejected' if code == 'rejected' else f'bad handoff to {packet.target}'}"
     else:
         deed = f"was given {given} and {_OUTCOMES.get(code, 'returned bad work')}"
     said = first.finding.message.removeprefix(f"{first.agent} failed: ")
-    if said.startswith(f"{first.agent} "):
+    if said.startswith(f"{first.agent} ") and code != "handoff_loop":
         said = "it" + said.removeprefix(first.agent or "")
     finding = structs.replace(first.finding, message=said)
     return Break(packet.id, first.agent or UNKNOWN, deed, finding, len(first.tainted), given == _SOUND)

@@ -10,6 +10,7 @@ _DEEPEST = 3
 _FAILURES = {
     "rejected": "Stopped at the gate",
     "bad handoff": "Got a bad handoff",
+    "loop": "Caught in a loop",
     "bad result": "Returned a bad result",
     "out of scope": "Went out of scope",
     "illegal step": "Took an illegal step",

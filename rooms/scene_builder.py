@@ -27,6 +27,7 @@ _WORDS = {
     "failed": "failed",
     "blocked": "blocked",
     "stalled": "stalled",
+    "handoff_loop": "loop",
 }
 
 
@@ -110,7 +111,7 @@ def _handoffs(
             cause = snapshot.packets[lineage.tainted_by[key][0]]
             handoff.note = f"Built on {cause.target}’s {'broken' if cause.id in lineage.broken else 'tainted'} work."
         if handoff.joins and (work := snapshot.packets.get(handoff.joins)):
-            handoff.summary = f"The work is on the handoff from {brief(work.source or UNKNOWN, 40)}."
+            handoff.summary = f"The work is on another handoff, from {brief(work.source or UNKNOWN, 40)}."
         if handoff.ended is None and packet.state.closed and run.finish:
             handoff.ended = max(scene.seconds(run.finish.at), handoff.acknowledged or handoff.sent)
         built[key] = causes, handoff

@@ -151,7 +151,8 @@ def timeline(
         from_y = working_at.get(handoff.source, lane_of[handoff.source].y + _PADDING + 2)
         if from_y != bar.y and handoff.sent >= axis.scale.times[0]:
             bar.from_y = from_y + BAR_HEIGHT // 2
-        working_at[handoff.target] = bar.y
+        if not handoff.joins:
+            working_at[handoff.target] = bar.y
     # Later bars are drawn on top, so labels that matter most stay clear of other handoffs' arrows.
     bars.sort(key=lambda bar: (bar.handoff.id == scene.first_break, URGENCY[bar.handoff.tone]))
 

@@ -1,5 +1,6 @@
 """What the pages, the figures and the training data make of packets that were inferred from spans."""
 
+import gzip
 import json
 import re
 
@@ -10,6 +11,7 @@ from handoffs.queries import recent_packets
 from handoffs.queries.training import training_lines
 from tests.runs.test_packet_view import marked, opened
 from tests.runs.test_run_page import words
+from tests.support.server import ROOT
 from tests.support.traced import TracedAgents
 
 SOURCES = {"route": {"source": "*", "target": "writer"}, "payloadSchema": {"required": ["sources"]}}
@@ -145,3 +147,18 @@ def test_sections_with_nothing_to_say_share_a_line(traced, viewer):
 
     assert re.findall("<h3>(.*?)</h3>", page.text) == ["Passed", "Result", "Raw events"]
     assert "Taken by coder. No references shared. Nothing to re-derive." in words(page)
+
+
+def test_a_recorded_loop_is_named_and_leads_to_its_prompts_and_their_cost(api, viewer):
+    agent = api()
+    spans = gzip.decompress((ROOT / "tests/data/apps/langgraph/loop_with_changing_state.pb.gz").read_bytes())
+    agent.post("/v1/traces", spans, {"Content-Type": "application/x-protobuf"})
+    (run,) = agent.items("runs")
+    packet = run["firstBreak"]["packetId"]
+    (call,) = agent.items(f"packets/{packet}/calls")
+
+    page = words(viewer.get(f"/p/support/runs/{run['runId']}/", {"packet": packet}))
+
+    assert "was caught in a loop" in page
+    assert f"Prompt {call['input'][0]['role']} {call['input'][0]['content']}" in page
+    assert f"{call['usage']['tokens']} tokens · estimated cost $" in page
