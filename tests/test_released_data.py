@@ -8,6 +8,7 @@ else.
 import gzip
 import json
 import tarfile
+from urllib.parse import quote
 
 import pytest
 from django.core.management import call_command
@@ -87,6 +88,31 @@ def test_an_installation_opens_whole_and_carries_on(release, opened):
     assert api.decide(agents.packet(stored["held"])["escalationId"], "approve").status_code == 200
     assert agents.packet(stored["held"])["delivery"] == "awaiting"
     assert agents.findings(agents.hand_off(idempotencyKey="refund-88212")) == {"duplicate_work"}
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda each: each.name)
+def test_old_traces_are_inferred_again_and_keep_their_verdicts(release, opened):
+    api = Api(opened.http, then(release)["token"])
+
+    def traced():
+        packets = (each for run in api.items("runs") for each in api.items(f"runs/{quote(run['runId'], '')}/packets"))
+        return [each for each in packets if each["packetId"].startswith("otel-")]
+
+    old = traced()
+    for packet in old:
+        assert api.post(f"packets/{packet['packetId']}/verdict", {"verdict": "WARN"}).status_code == 200
+
+    opened.run("reinfer")
+
+    new = traced()
+    assert old and all(each["basis"] for each in new)
+    assert [(each["source"], each["target"], each["status"]) for each in new] == send_spans(
+        opened.new_project()[1], CAPTURE[:5]
+    )
+    successors = [api.read(f"packets/{each['packetId']}") for each in old]
+    assert [(each["target"], each["verdict"]) for each in successors] == [(each["target"], "WARN") for each in old]
+    opened.run("reinfer")
+    assert traced() == new
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda each: each.name)

@@ -1,7 +1,7 @@
 """The state of one project, for the length of one transaction."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property, lru_cache
 
 from django.conf import settings
@@ -16,6 +16,7 @@ from handoffs.models import (
     EventRow,
     Learning,
     PacketRow,
+    PresenceRow,
     Project,
     RunRow,
 )
@@ -173,6 +174,16 @@ class StoredProjectState(ProjectState):
         for event in events:
             self.events_by_id[event.id] = None
             self._events_by_packet.pop(event.packet_id or "", None)
+
+    def forget_speakers(self, speakers: Collection[tuple[str, str]]) -> None:
+        """Each is a run and an agent. One whose every message was taken back is no longer in its run."""
+        if speakers:
+            self.save()
+        for run_id, agent in speakers:
+            ours = {"project_id": self.project_id, "run_id": run_id}
+            if not EventRow.objects.filter(**ours, actor=agent).exists():
+                PresenceRow.objects.filter(**ours, agent=agent).delete()
+                self.presences[run_id, agent] = None
 
     def save(self) -> None:
         self.settle()

@@ -125,6 +125,8 @@ def _apply(step: list[_Change], quiet: bool, project_state: StoredProjectState) 
             admit(project_state, event, trace.sender, now)
         except Refused as refusal:
             _note(project_id, trace, refusal, now)
+    speakers = {(each.run_id, each.actor) for each in removed if each.actor and each.type == "message.posted"}
+    project_state.forget_speakers(speakers.difference((event.run_id, event.actor) for event, _ in added))
     packets, runs = successors.replace(project_state, ends, removed)
     if packets or runs:
         replacing.send(Plan, project_id=project_id, packets=packets, runs=runs)

@@ -74,10 +74,16 @@ def _find_nodes(tree: SpanTree, ours: list[SpanFacts]) -> dict[Path, SpanFacts]:
     nodes = {}
     for facts in ours:
         path = _path(facts)
-        if facts.notes.get("node") and _path(tree.get(facts.parent)) != path:
+        if facts.notes.get("node") and _path(tree.get(facts.parent)) != path and not _is_graph(tree, facts):
             facts.kind, facts.step, facts.attempt_of = Kind.AGENT, facts.notes.get("step"), path[-1]
             nodes[path] = facts
     return nodes
+
+
+def _is_graph(tree: SpanTree, facts: SpanFacts) -> bool:
+    """The graph that a node runs may have the node's name and path, and arrive before it."""
+    inside = (each for each in tree.children(facts.id) if each.notes.get("node") and each.ending is not Ending.OPEN)
+    return any(each.separate is None and len(_path(each)) > len(_path(facts)) for each in inside)
 
 
 def _add_running_nodes(tree: SpanTree, ours: list[SpanFacts], nodes: dict[Path, SpanFacts]) -> None:
