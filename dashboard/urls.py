@@ -11,6 +11,7 @@ project_pages = [
     path("", include("dashboard.approvals.urls")),
     path("", include("dashboard.contracts.urls")),
     path("", include("dashboard.imports.urls")),
+    path("", include("dashboard.connecting.urls")),
     path("", include("dashboard.figures.urls")),
     path("", include("dashboard.postmortems.urls")),
     path("", include("dashboard.notifications.urls")),

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness import eventually
 from watched import WATCH, Receiver, attributes, finish
 
 GRAPH = """
@@ -115,3 +116,20 @@ def test_a_missing_instrumentor_is_named_and_the_apps_own_module_called_agents_i
 
     assert said[-1] == "transom: To watch smolagents: pip install openinference-instrumentation-smolagents"
     assert not any("OpenAI" in line or "for agents" in line for line in said)
+
+
+def test_a_question_of_approvals_and_the_watched_agents_are_one_run(programs, person, unique):
+    approvals = """
+        from transom_client.langgraph import Approvals
+        print(Approvals().invoke(graph(lambda state: interrupt(dict(state))), {"amount": 1}, config))
+    """
+    app = programs.start(GRAPH, approvals, THREAD=unique)
+
+    person.answer(unique, "edit", proposal={"amount": 40})
+
+    assert finish(app)[0] == "{'amount': 40}\n"
+    eventually(lambda: {packet["status"] for packet in person.packets(unique)} == {"completed"})
+    assert [(each["source"], each["target"]) for each in person.packets(unique)] == [
+        ("user", "planner"),
+        ("planner", "clerk"),
+    ]

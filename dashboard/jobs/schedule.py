@@ -14,6 +14,7 @@ from dashboard.operations.retention import apply_retention, forget_sessions
 from dashboard.server.redis_relay import relay
 from handoffs import clock
 from handoffs.actions.deadlines import sweep_deadlines
+from handoffs.ingest.trace_heartbeats import store_heartbeats
 from handoffs.ingest.traces import end_silent_traces, infer_due
 from handoffs.problems.history import learn_from_history
 from handoffs.problems.reviewing import review_runs
@@ -24,7 +25,12 @@ logger = logging.getLogger(__name__)
 Job = Callable[[int], bool]
 """Takes the time, and returns whether there is more to do at once. Any number of processes may run it together."""
 
-JOBS: list[tuple[Job, float]] = [(sweep_deadlines, 0.2), (infer_due, 0.5), (end_silent_traces, 0.5)]
+JOBS: list[tuple[Job, float]] = [
+    (sweep_deadlines, 0.2),
+    (infer_due, 0.5),
+    (store_heartbeats, 1),
+    (end_silent_traces, 0.5),
+]
 """Run by every server, with a pause of so many seconds."""
 
 CHORES: list[tuple[Job, float]] = [

@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 
 from handoffs.actions.tokens import tokens_in_force
+from handoffs.ingest.traces import note_alive
 from handoffs.store.writer import overloaded
 
 _MOST_WAITING = 200_000
@@ -27,6 +28,12 @@ def hear_if_trusted(digest: str, trace_ids: list[str]) -> bool:
             return False
         _waiting[digest].update(each.lower() for each in trace_ids)
         return True
+
+
+def store_heartbeats(now: int) -> bool:
+    for project_id, trace_ids in _take().items():
+        note_alive(project_id, trace_ids, now)
+    return False
 
 
 def _take() -> dict[int, set[str]]:

@@ -66,6 +66,7 @@ class World(Tenant):
             "problem_id": api.items("problems")[0]["problemId"],
             "seq": 1,
             "key": "first",
+            "framework": "langgraph",
             "name": "refunds",
             "version": 1,
             "secret": "not-a-real-one",

@@ -8,6 +8,7 @@ from django.template.loader import render_to_string
 from django.views.decorators.http import require_safe
 
 from dashboard.accounts.access import Viewer, project_page, render_page
+from dashboard.connecting.arrivals import WITHOUT_AGENT
 from dashboard.live.feeds import live_page, live_url
 from dashboard.problems.charts import chart_of
 from dashboard.runs.filters import PERIODS, SEARCHED, VIEWS, Filters
@@ -24,6 +25,8 @@ PAGE = 50
 
 _RECENT = 24 * 3600 * SECOND
 _SHOWN = 3
+_NO_AGENT, _EXAMINED = "no-agent", 1_000
+"""Traces with no agent have a tab of their own, while there is one among so many of the latest runs."""
 
 
 @project_page()
@@ -43,7 +46,16 @@ def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
     project, now = viewer.project, clock.now()
     filters = Filters.read(project, query)
     chosen, link = filters.chosen, filters.link
-    found = page = filters.runs(now)
+    found, all_runs = filters.runs(now), RunRow.objects.filter(project=project)
+    views = {key: label for key, (label, _) in VIEWS.items()}
+    if chosen.get("show") == _NO_AGENT:
+        found = found.filter(WITHOUT_AGENT)
+    elif "q" not in chosen:
+        found = found.exclude(WITHOUT_AGENT)
+    latest = all_runs.order_by("-opened").values("pk")[:_EXAMINED]
+    if chosen.get("show") == _NO_AGENT or RunRow.objects.filter(WITHOUT_AGENT, pk__in=latest).exists():
+        views[_NO_AGENT] = "No agent"
+    page = found
     before = query.get("before", "")
     if before.isdecimal() and len(before) < 19:
         page = found.filter(opened__lt=int(before))
@@ -58,9 +70,9 @@ def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
         "project": project,
         "runs": [(row, row.run, summaries[row.run_id], status[row.run_id]) for row in listed],
         "total": found.count() if before or len(rows) > PAGE else len(rows),
-        "has_runs": bool(rows) or RunRow.objects.filter(project=project).exists(),
+        "has_runs": bool(rows) or all_runs.exclude(WITHOUT_AGENT).exists(),
         "chosen": chosen,
-        "views": [(label, link(show=key), key == chosen.get("show", "")) for key, (label, _) in VIEWS.items()],
+        "views": [(label, link(show=key), key == chosen.get("show", "")) for key, label in views.items()],
         "breakers": breakers.items(),
         "releases": queries.releases(project.pk, chosen.get("release")),
         "periods": [(key, label) for key, (label, _) in PERIODS.items()],
