@@ -25,13 +25,13 @@ class Receipt:
 
 
 def test_a_run_shows_its_rooms_and_messages_and_finishes_with_its_block(transom, person):
-    with transom.run("Refund 88213", tags="eu") as run:
+    with transom.run("Refund 88213", tags="eu", release="1.4.0") as run:
         lead, clerk = run.agent("lead", room="research"), run.agent("clerk", room="payments", role="Pays")
         lead.say("Handing this to payments.", to=clerk)
     assert transom.flush(PATIENCE)
 
     view = person.read("runs", run.id)
-    assert (view["name"], view["finished"]) == ("Refund 88213", True)
+    assert (view["name"], view["release"], view["finished"]) == ("Refund 88213", "1.4.0", True)
     assert {room["name"]: room["agents"] for room in view["rooms"]} == {"research": ["lead"], "payments": ["clerk"]}
     [message] = person.events(run.id, "message.posted")
     assert (message["actor"], message["details"]) == ("lead", {"text": "Handing this to payments.", "to": "clerk"})

@@ -18,9 +18,11 @@ from ._views import Decision, Outcome
 class AsyncTransom(BaseTransom):
     """`Transom` for asyncio. It is bound to no event loop."""
 
-    def run(self, name: str | None = None, *, run_id: str | None = None, tags: Texts = ()) -> AsyncRun:
+    def run(
+        self, name: str | None = None, *, run_id: str | None = None, tags: Texts = (), release: str | None = None
+    ) -> AsyncRun:
         """See `Transom.run`."""
-        return AsyncRun(self._reporter, name, run_id, tags)
+        return AsyncRun(self._reporter, name, run_id, tags, release)
 
     def accept(
         self, packet: Link, *, agent: str | None = None, room: str | None = None, **options: Unpack[AcceptOptions]

@@ -71,13 +71,15 @@ class BaseTransom:
 
 
 class BaseRun:
-    def __init__(self, reporter: Reporter, name: str | None, run_id: str | None, tags: Texts) -> None:
+    def __init__(
+        self, reporter: Reporter, name: str | None, run_id: str | None, tags: Texts, release: str | None
+    ) -> None:
         self.id = new_id() if run_id is None else str(run_id)
         self._reporter = reporter.about(self.id)
         self._pid = os.getpid()
         self._finished = False
-        if name is not None or tags or run_id is None:
-            self._reporter.emit("run.started", {"name": name, "tags": listed(tags)})
+        if name is not None or tags or release or run_id is None:
+            self._reporter.emit("run.started", {"name": name, "tags": listed(tags), "release": release})
 
     def finish(self, summary: str | None = None) -> None:
         """Say that the run is over, which flags the packets that nobody took or ended."""

@@ -19,7 +19,7 @@ _STRUCTURE = frozenset(
         *("source", "target", "to", "room", "taskId", "parentPacketId", "consumes", "reviews", "discarded", "meta"),
         *("idempotencyKey", "contract", "checksum", "claimId", "owns", "tools", "delegableTools", "toolName"),
         *("outputSchema", "evidenceRequired", "ackTimeoutMs", "timeoutMs", "budget", "usage"),
-        *("finalStatus", "toolStatus", "verdict", "verifierId", "callId", "model", "provider"),
+        *("finalStatus", "toolStatus", "verdict", "verifierId", "callId", "model", "provider", "release"),
         *("escalationId", "proposalSchema", "allow", "expiresInMs"),
     }
 )

@@ -17,9 +17,11 @@ from ._views import Decision, Outcome
 class Transom(BaseTransom):
     """The way in. Cheap to make, and safe to share between threads and across `fork`."""
 
-    def run(self, name: str | None = None, *, run_id: str | None = None, tags: Texts = ()) -> Run:
+    def run(
+        self, name: str | None = None, *, run_id: str | None = None, tags: Texts = (), release: str | None = None
+    ) -> Run:
         """Start a run, or join the one with this `run_id`. Leaving its `with` block finishes it."""
-        return Run(self._reporter, name, run_id, tags)
+        return Run(self._reporter, name, run_id, tags, release)
 
     def accept(
         self, packet: Link, *, agent: str | None = None, room: str | None = None, **options: Unpack[AcceptOptions]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from handoffs.protocol.json_values import brief, fingerprint
 from handoffs.protocol.lineage import Lineage
@@ -46,7 +47,7 @@ class Cause:
     kind: str
     """The kind of error: its message without the values in it."""
 
-    @property
+    @cached_property
     def problem_id(self) -> str:
         return fingerprint([self.route, self.code, self.path, self.kind])[:16]
 

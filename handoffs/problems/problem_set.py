@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from handoffs.problems import rates
 from handoffs.problems.causes import WARNINGS, Cause, Sighting
@@ -21,8 +22,21 @@ MOST_KINDS = 10
 NEWS_DELAY = 10 * SECOND
 """Time for a retry to show that a failure was recovered, before anybody is told of it."""
 
-_COLUMNS = "problem_id, packet_id, run_id, at, release, position, broke, message"
-_Row = tuple[str, str, str, int, str, int, bool, str]
+
+class _Row(NamedTuple):
+    """An `Occurrence`, without the cost of a model."""
+
+    problem_id: str
+    packet_id: str
+    run_id: str
+    at: int
+    release: str
+    position: int
+    broke: bool
+    message: str
+
+
+_COLUMNS = ", ".join(_Row._fields)
 
 
 @dataclass
@@ -32,6 +46,7 @@ class _Touched:
     """The seq and the run of each packet that is news."""
     left: set[str] = field(default_factory=set)
     """A packet that leaves one run and arrives in another has only been moved."""
+    added: list[_Row] = field(default_factory=list)
     broke: bool = False
     """A packet has just become an error."""
 
@@ -45,31 +60,43 @@ class ProblemSet:
         self._added: list[_Row] = []
         self._removed: list[int] = []
         self._some_are_new = False
+        self._may_open = True
+        self._loaded: dict[str, Problem | None] = {}
         self._stored: defaultdict[str, list[tuple[int, _Row]]] = defaultdict(list)
-        for row in sql.select(Occurrence, f"id, {_COLUMNS}", project_id, "run_id", reviewed_before):
-            self._stored[row[3]].append((row[0], row[1:]))
+        for pk, *columns in sql.select(Occurrence, f"id, {_COLUMNS}", project_id, "run_id", reviewed_before):
+            row = _Row(*columns)
+            self._stored[row.run_id].append((pk, row))
+
+    def load(self, found: Iterable[Sighting]) -> None:
+        """In one query, the problems that these may belong to."""
+        problem_ids = {each.cause.problem_id for each in found}
+        self._loaded = dict.fromkeys(problem_ids)
+        if len(problem_ids) <= MOST_PROBLEMS:
+            self._loaded.update((each.problem_id, each) for each in self._ours.filter(problem_id__in=problem_ids))
+        else:
+            self._loaded.update((each.problem_id, each) for each in self._ours.all())
 
     def recount(self, run_id: str, release: str, shares: Shares, found: Iterable[Sighting], quiet: bool) -> None:
         """Replace the packets that a run had in problems by those that it has now."""
-        before = {row[:2]: row for _, row in self._stored[run_id]}
+        before = {(row.problem_id, row.packet_id): row for _, row in self._stored[run_id]}
         rows: dict[tuple[str, str], _Row] = {}
         for each in found:
             packet, share, broke = each.packet, shares[each.cause.route], each.finding.severity == "error"
             own, others = each.cause.problem_id, each.cause.among_others().problem_id
             known = before.get((own, packet.id)) or before.get((others, packet.id))
-            problem_id = known[0] if known else self._open(each.cause, share)
+            problem_id = known.problem_id if known else self._open(each.cause, share)
             at = min(packet.created_at, packet.terms.received if packet.terms else self._now)
             # When a packet was heard of changes if it is inferred again.
-            at = known[3] if known else at
-            row = (problem_id, packet.id, run_id, at, release, share.position, broke, brief(each.finding.message))
+            at = known.at if known else at
+            row = _Row(problem_id, packet.id, run_id, at, release, share.position, broke, brief(each.finding.message))
             rows[problem_id, packet.id] = row
             if row != known and not quiet and not packet.not_before and (touched := self._touch(problem_id)):
-                touched.broke |= bool(known and broke and not known[6])
+                touched.broke |= bool(known and broke and not known.broke)
                 if not known:
                     touched.arrivals[packet.id] = packet.order[1], share
         for pk, row in self._stored[run_id]:
-            if rows.get(row[:2]) == row:
-                del rows[row[:2]]
+            if rows.get((row.problem_id, row.packet_id)) == row:
+                del rows[row.problem_id, row.packet_id]
             else:
                 self._removed.append(pk)
                 self._count(row, -1)
@@ -90,14 +117,16 @@ class ProblemSet:
             ):
                 problem.delete()
                 continue
-            self._describe(problem)
+            self._describe(touched)
             self._advance(touched)
             problem.save()
         if self._some_are_new and self._ours.count() > MOST_PROBLEMS:
             self._drop_the_least()
 
     def _touch(self, problem_id: str) -> _Touched | None:
-        if problem_id not in self._touched and (problem := self._ours.filter(problem_id=problem_id).first()):
+        if problem_id not in self._loaded:
+            self._loaded[problem_id] = self._ours.filter(problem_id=problem_id).first()
+        if problem_id not in self._touched and (problem := self._loaded[problem_id]):
             self._touched[problem_id] = _Touched(problem)
         return self._touched.get(problem_id)
 
@@ -105,10 +134,11 @@ class ProblemSet:
         """The id of the problem that a packet with this cause is counted in."""
         if self._touch(cause.problem_id):
             return cause.problem_id
-        alike = self._ours.filter(route=cause.route, code=cause.code, state=State.OPEN)
-        if cause.code not in WARNINGS and cause != cause.among_others() and alike.count() >= MOST_KINDS:
-            return self._open(cause.among_others(), share)
         is_warning = cause.code in WARNINGS
+        if not is_warning and cause != cause.among_others():
+            alike = self._ours.filter(route=cause.route, code=cause.code, state=State.OPEN)
+            if alike.count() >= MOST_KINDS:
+                return self._open(cause.among_others(), share)
         problem = self._ours.create(
             project_id=self._project_id,
             problem_id=cause.problem_id,
@@ -125,24 +155,30 @@ class ProblemSet:
         return cause.problem_id
 
     def _count(self, row: _Row, sign: int) -> None:
-        if touched := self._touch(row[0]):
-            problem, hour = touched.problem, str(row[3] // HOUR)
+        if touched := self._touch(row.problem_id):
+            problem, hour = touched.problem, str(row.at // HOUR)
             if sign < 0:
-                touched.left.add(row[1])
+                touched.left.add(row.packet_id)
+            else:
+                touched.added.append(row)
             problem.count += sign
-            problem.breaks += sign * row[6]
+            problem.breaks += sign * row.broke
             problem.hours[hour] = problem.hours.get(hour, 0) + sign
 
-    def _describe(self, problem: Problem) -> None:
-        oldest = self._now // HOUR - CHARTED_HOURS
+    def _describe(self, touched: _Touched) -> None:
+        problem, rows, oldest = touched.problem, touched.added, self._now // HOUR - CHARTED_HOURS
         problem.hours = {hour: count for hour, count in problem.hours.items() if count > 0 and int(hour) > oldest}
-        in_order = problem.occurrences.order_by("at", "id")
-        first, last = in_order.first(), in_order.last()
-        problem.message = last.message if last else ""
-        if first and last:
-            problem.first_seen, problem.first_release, problem.last_seen = first.at, first.release, last.at
+        is_afresh = bool(touched.left) or problem.count == len(rows)
+        if touched.left:
+            in_order = problem.occurrences.order_by("at", "id").values_list(*_Row._fields)
+            rows, problem.message = [_Row(*each) for each in (in_order.first(), in_order.last()) if each], ""
+        rows = sorted(rows, key=lambda each: each.at)
+        if rows and (is_afresh or rows[0].at < problem.first_seen):
+            problem.first_seen, problem.first_release = rows[0].at, rows[0].release
+        if rows and (is_afresh or rows[-1].at >= problem.last_seen):
+            problem.last_seen, problem.message = rows[-1].at, rows[-1].message
             if problem.code == "unusual_payload":
-                problem.title = last.message.rpartition(". ")[0].replace("`", "")
+                problem.title = (problem.message.rpartition(". ")[0] or problem.message).replace("`", "")
 
     def _advance(self, touched: _Touched) -> None:
         problem = touched.problem
@@ -158,14 +194,16 @@ class ProblemSet:
             return
 
         last = self.traffic[problem.route].runs
-        positions = recent_positions(problem, last)
+        positions = recent_positions(problem, last) if problem.count > 1 and touched.added else set()
         rising = bool(arrivals) and problem.rose_at is None and rates.is_rising(positions, problem.first_run, last)
         if not problem.is_confirmed:
             problem.frequent = rising or (problem.on_trial and rates.began_suddenly(positions, problem.first_run))
         if problem.is_confirmed:
             problem.state = State.OPEN
-        elif problem.state == State.WATCHED and problem.on_trial and may_open_on_trial(self._project_id, self._now):
-            problem.state, problem.opened_on_trial = State.OPEN, self._now
+        elif problem.state == State.WATCHED and problem.on_trial and self._may_open:
+            self._may_open = may_open_on_trial(self._project_id, self._now)
+            if self._may_open:
+                problem.state, problem.opened_on_trial = State.OPEN, self._now
 
         if problem.is_confirmed and not problem.announced and (arrivals or touched.broke):
             self._announce(problem, News.NEW)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import msgspec
 
@@ -34,12 +35,13 @@ READER_SECONDS = 2
 _BATCH_RUNS = 500
 _BATCH_PACKETS = 2_500
 _LARGE_RUN = 500
-_REST_WHILE_INGESTING = 24
-"""After a review, a project that is taking events is left alone for this many times as long as the review took."""
+_BUSY_SECONDS = 0.005
+"""A review that waits this long for its turn has found the writer busy."""
+_REST_IF_BUSY, _REST = 40, 4
+"""After a review, the project is left alone for this many times as long as it took."""
 _LONGEST_REST_SECONDS = 30
 
-_rests: dict[int, tuple[float, int]] = {}
-"""For each project: until when this process leaves it alone, and its last seq at its latest review."""
+_resting_until: dict[int, float] = {}
 _encode = msgspec.json.Encoder().encode
 
 
@@ -55,21 +57,19 @@ class _ReadRun:
 @dataclass(frozen=True)
 class _Outcome:
     more: bool
-    seconds: float
-    last_seq: int
+    waited: float
+    took: float
 
 
 def review_runs(now: int) -> bool:
     """The repeating job: one batch for each project. Returns whether there is more to do at once."""
     more = False
     for project_id in PendingRun.objects.values_list("project_id", flat=True).distinct():
-        rest_until, last_seq = _rests.get(project_id, (0, 0))
-        if time.monotonic() >= rest_until:
+        if time.monotonic() >= _resting_until.get(project_id, 0):
             outcome = _review_batch(project_id, now)
-            ingesting = outcome.last_seq != last_seq
-            rest = min(outcome.seconds * _REST_WHILE_INGESTING, _LONGEST_REST_SECONDS) if ingesting else 0
-            _rests[project_id] = time.monotonic() + rest, outcome.last_seq
-            more |= outcome.more and not ingesting
+            times = _REST_IF_BUSY if outcome.waited > _BUSY_SECONDS else 0 if outcome.more else _REST
+            _resting_until[project_id] = time.monotonic() + min(outcome.took * times, _LONGEST_REST_SECONDS)
+            more |= not times
     return more
 
 
@@ -88,12 +88,12 @@ def forget_runs(project_id: int, run_ids: Collection[str], now: int) -> None:
 
 
 def _review_batch(project_id: int, now: int) -> _Outcome:
-    outcome = write(project_id, partial(_review, now))
+    outcome = write(project_id, partial(_review, now, time.monotonic()))
     wakeups.announce([wakeups.project_topic(project_id)])
     return outcome
 
 
-def _review(now: int, project_state: StoredProjectState) -> _Outcome:
+def _review(now: int, asked: float, project_state: StoredProjectState) -> _Outcome:
     started, project_id = time.monotonic(), project_state.project_id
     pending = PendingRun.objects.filter(project_id=project_id).order_by("id")
     waiting = dict(pending.values_list("run_id", "quiet")[: _BATCH_RUNS + 1])
@@ -103,7 +103,7 @@ def _review(now: int, project_state: StoredProjectState) -> _Outcome:
     if not (more := len(runs) < len(waiting)):
         # Not before, as a run that is still waiting may be the one in which the field broke something.
         end_trials(project_state, problems.traffic, now)
-    return _Outcome(more, time.monotonic() - started, project_state.last_seq)
+    return _Outcome(more, started - asked, time.monotonic() - started)
 
 
 def _read(project_id: int, waiting: dict[str, bool]) -> Iterator[_ReadRun]:
@@ -137,10 +137,12 @@ def _replace(project_id: int, runs: list[_ReadRun], now: int) -> ProblemSet:
     traffic = Traffic(project_id)
     traffic.load(set[str]().union(*counts.values(), *(shares for shares, _ in before.values())))
     problems = ProblemSet(project_id, traffic, before, now)
+    found = {run.id: list(sightings(run.lineage)) if run.lineage else [] for run in runs}
+    problems.load(chain(*found.values()))
     rows = []
     for run in runs:
         shares = traffic.recount(*before.get(run.id, ({}, "")), counts[run.id], run.release)
-        problems.recount(run.id, run.release, shares, sightings(run.lineage) if run.lineage else (), run.quiet)
+        problems.recount(run.id, run.release, shares, found[run.id], run.quiet)
         if run.lineage:
             summary = summarize(run.lineage)
             texts = _encode(summary).decode(), _encode(shares).decode()

@@ -128,7 +128,14 @@ def _compare(shape: Shape, values: list[Any], trail: list[str | None], found: li
     if fault := _fault(values, shape.type):
         found.append(Difference(ROOT + "".join(map(_step, trail)), fault, shape.type))
         return
+    only = values[0] if len(values) == 1 and type(values[0]) is dict else {}
     for key, each in shape.fields.items():
+        # Most fields are one sound number or text, and every packet that arrives comes this way.
+        kind = _TYPES.get(type(value := only.get(key)))
+        if kind == each.type and (
+            kind in ("number", "boolean") or (type(value) is str and value and not value.isspace())
+        ):
+            continue
         _compare(each, _field(values, key), [*trail, key], found)
     if shape.items:
         _compare(shape.items, _items(values), [*trail, None], found)

@@ -89,7 +89,7 @@ def page_milliseconds(server, path):
 def measure():
     with tempfile.TemporaryDirectory() as folder:
         scratch = Server(folder)
-        scratch.run("token", "create", "--role", "agent", "--name", "migrates")
+        scratch.run("migrate")
         environment = scratch.environment | {"DJANGO_SETTINGS_MODULE": "dashboard.settings"}
         output = subprocess.check_output([sys.executable, "-m", __name__], env=environment, cwd=ROOT)
     for traffic, (commit, review) in zip(("the `ingest` benchmark's", "varied"), json.loads(output), strict=True):
