@@ -179,6 +179,15 @@ def test_usage_counts_once_wherever_it_is(on_agent, on_calls):
     assert Inferred([trace.agent("scout", 0, 3, id=ROOT, tokens=on_agent), *calls]).tokens == [200, 40]
 
 
+def test_an_agent_that_only_runs_others_may_state_their_sum():
+    trace, call = Trace(), "a" * 16
+    boss = trace.agent("boss", 0, 3, id=ROOT, tokens=100)
+
+    assert Inferred([boss, trace.agent("aide", 1, 2, ROOT, tokens=100)]).tokens == [100, 20]
+    delegation = [trace.tool("ask", 1, 2, ROOT, id=call), trace.agent("aide", 1, 2, call, tokens=100)]
+    assert Inferred([boss, *delegation]).tokens == [200, 40]
+
+
 @pytest.mark.parametrize("skew", [-7, -0.5, 7])
 def test_a_target_whose_clock_is_off_still_takes_its_transfer(skew):
     trace = Trace()

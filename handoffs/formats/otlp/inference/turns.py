@@ -64,6 +64,8 @@ class Turn:
     groups: list[SpanFacts] = field(default_factory=list)
     """Those between it and its owner, the outermost first."""
     children: list["Turn"] = field(default_factory=list)
+    input_tokens: float = 0
+    """With those of its children."""
 
     run: str = ""
     sources: list["Source"] = field(default_factory=list)
@@ -215,6 +217,8 @@ def _conclude(turn: Turn, last_step: SpanFacts | None) -> None:
     if turn.output is None and turn.ending is Ending.DONE and turn.step is None:
         turn.output = last.output if last else turn.children[-1].output if turn.children else None
     _count_own_usage(turn, models)
+    own = (each.usage.get("inputTokens", 0) for each in turn.model_calls)
+    turn.input_tokens = sum(own) + sum(each.input_tokens for each in turn.children)
 
 
 def _count_own_usage(turn: Turn, models: list[SpanFacts]) -> None:
@@ -222,14 +226,8 @@ def _count_own_usage(turn: Turn, models: list[SpanFacts]) -> None:
     stated = next((each for each in reversed(turn.spans) if each.usage), None)
     if stated is None or any(each.usage for each in models):
         return
-    below, stack = 0.0, list(turn.children)
-    while stack and len(stack) < 1000:
-        child = stack.pop()
-        below, stack = (
-            below + sum(each.usage.get("inputTokens", 0) for each in child.model_calls),
-            stack + child.children,
-        )
-    if below and below == stated.usage.get("inputTokens"):
+    # An agent that only runs others may state their sum. One that calls tools has asked a model itself.
+    if not turn.calls and stated.usage.get("inputTokens") == sum(each.input_tokens for each in turn.children) > 0:
         return
     if models:
         models[-1].usage = stated.usage
