@@ -125,20 +125,6 @@ class Story:
         for name, (_, tool) in scouts.items():
             yield self._acknowledge(0.15, name, f"{name}-scout")
             yield self._beat(0.1, "tool.invoked", f"{name}-scout", name, toolName=tool)
-        yield self._hand_off(
-            0.3,
-            "notify",
-            "planner",
-            "notifier",
-            "Tell the customer that we are on it",
-            "The id of the e-mail",
-            payload=order,
-            ackTimeoutMs=5000,
-        )
-        if not self.goes_wrong:
-            yield self._acknowledge(0.3, "notify", "notifier")
-            yield self._complete(0.4, "notify", "notifier", "E-mail sent", {"messageId": f"m_{self.order}"})
-
         yield from self._results()
 
     def _results(self) -> Iterator[Beat]:
@@ -168,6 +154,19 @@ class Story:
             {"days": days},
             evidence=[] if self.goes_wrong else [clause],
         )
+        yield self._hand_off(
+            0.3,
+            "notify",
+            "planner",
+            "notifier",
+            "Tell the customer that we are on it",
+            "The id of the e-mail",
+            payload=order,
+            ackTimeoutMs=5000,
+        )
+        if not self.goes_wrong:
+            yield self._acknowledge(0.3, "notify", "notifier")
+            yield self._complete(0.4, "notify", "notifier", "E-mail sent", {"messageId": f"m_{self.order}"})
         if self.flaky:
             yield self._beat(
                 1.5,
