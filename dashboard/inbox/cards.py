@@ -155,7 +155,7 @@ class Request:
     def fits_a_card(self) -> bool:
         shown = self.asked.proposal
         small = shown is None or (shown.lines <= _CARD_LINES and shown.characters <= _CARD_CHARACTERS)
-        is_plain = not self.edit and not (shown and shown.cautions)
+        is_plain = not self.edit and self.escalation.decision != "edit" and not (shown and shown.cautions)
         return small and is_plain and len(self.asked.question) <= _CARD_CHARACTERS
 
     @cached_property

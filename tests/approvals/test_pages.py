@@ -1,6 +1,8 @@
+from importlib import import_module
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from django.apps import apps
 from django.test import Client
 
 from dashboard.approvals.models import SearchText
@@ -103,6 +105,22 @@ def test_a_page_from_before_an_edit_approves_nothing(signed_in, admin, agents, a
     assert page.status_code == 409 and "ana edited this request after your page showed it" in words(page)
     assert 'The edited proposal Download { "amount": 9000000 }' in words(page)
     assert agents.escalation(escalation)["state"] == "open"
+
+
+def test_an_upgrade_finds_the_words_of_old_requests_and_the_makers_of_old_tokens(project, signed_in, agents, ana):
+    person, escalation = signed_in("admin"), agents.escalate(proposal={"city": "Zürich"})
+    ana.decide(escalation, "approve")
+    person.post("/p/support/settings/tokens/", {"name": "bot", "role": "approver"})
+    made = project.tokens.values_list("name", "maker_id", "maker_name").exclude(maker_id="")
+    assert list(made.all()) == [("bot", f"user:{person.user.pk}", person.user.username)]
+    before = list(made.all())
+    SearchText.objects.all().delete()
+    project.tokens.update(maker_id="", maker_name="")
+
+    for step in import_module("dashboard.approvals.migrations.0002_earlier_data").Migration.operations:
+        step.code(apps, None)
+    assert list(made.all()) == before
+    assert listed(person.get(INBOX, {"show": "decided", "q": "ZÜRICH"})) == [escalation]
 
 
 def test_the_words_of_a_request_go_with_its_run(project, agents, ana):
