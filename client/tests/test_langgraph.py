@@ -233,6 +233,8 @@ def test_questions_land_in_the_run_of_the_spans(agent_that_asks, tracer_provider
     tracer_provider.force_flush()
 
     assert {packet["target"] for packet in eventually(lambda: person.packets(run_id))} == {"clerk"}
+    [question] = person.items("escalations", runId=run_id)
+    assert person.read("packets", question["packetId"] or "none")["escalationId"] == question["escalationId"]
 
 
 def test_a_rule_holds_the_tool_until_the_last_approval(agent_that_asks, paid, config, unique, two_approvals):

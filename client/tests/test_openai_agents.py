@@ -115,6 +115,8 @@ def test_questions_land_in_the_run_of_the_spans(agent_that_asks, tracer_provider
     tracer_provider.force_flush()
 
     assert {packet["target"] for packet in eventually(lambda: person.packets(unique))} == {"clerk"}
+    [question] = person.items("escalations", runId=unique)
+    assert person.read("packets", question["packetId"] or "none")["escalationId"] == question["escalationId"]
     assert "Refunded 900" in str(person.events(unique))
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from dashboard.accounts.members import possible_deciders
+from handoffs.actions.tokens import tokens_in_force
 from handoffs.models import Project, Role
 from handoffs.protocol.approval_rules import EVERYONE, ApprovalRule
 from rooms.known_names import KnownNames
 
 
 def cautions(project: Project, rule: ApprovalRule, known: KnownNames) -> Iterator[str]:
-    tokens = list(project.tokens.filter(revoked_at=None))
+    tokens = list(tokens_in_force().filter(project=project))
     if rule.asked_by != EVERYONE:
         if (warning := known.warning(rule.asked_by)) and not any(each.agent == rule.asked_by for each in tokens):
             yield warning
