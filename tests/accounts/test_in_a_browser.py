@@ -44,6 +44,7 @@ def test_setting_up_a_team(browser, server, page, width, scheme):
     press(page, "Tokens", "link")
     page.get_by_label("Name").fill("<b>desk</b>")
     page.get_by_label("Role").select_option("admin")
+    page.get_by_label("Expires").select_option("30")
     press(page, "Create token")
     api = Api(server.http, page.locator("#secret").inner_text())
     check(page, "tokens")
@@ -102,8 +103,11 @@ def test_setting_up_a_team(browser, server, page, width, scheme):
         press(page, "Export as CSV", "link")
     with download.value.path().open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
+    # The first admin also sees the failures of people in no project, which other tests on this server add to.
+    assert username in [row["who"] for row in rows if row["action"] == "failed to sign in"]
+    rows = [row for row in rows if row["action"] != "failed to sign in"]
     assert [row["action"] for row in rows] == [
         *("created project", "changed setting", "created token", "edited and approved", "invited", "joined"),
-        *("named deciders", "removed member", "named deciders", "revoked token"),
+        *("signed in", "named deciders", "removed member", "named deciders", "revoked token"),
     ]
     assert rows[3]["subject"] == '\'=HYPERLINK("#A1", "Refund 900 €?")'
