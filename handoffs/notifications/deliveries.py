@@ -98,13 +98,23 @@ def _send_for(rule_id: int, address: items.Address) -> None:
 def _lease(delivery: Delivery, address: items.Address) -> bool:
     """Take a message, cut down to what is still true. Of competing processes, one finds the row as it read it."""
     unchanged = Delivery.objects.filter(pk=delivery.pk, attempts=delivery.attempts, due=delivery.due)
+    body, said = delivery.body, _without_links(delivery.message)
     if not _compose(delivery, address):
         unchanged.update(state=State.OUTDATED, due=None, first_break=None, notices="")
         _announce(delivery.rule, delivery.rule.failing)
         return False
+    # Processes that have to guess the public address may differ, and a repeat must not.
+    if _without_links(delivery.message) == said:
+        delivery.body = body
     delivery.attempts += 1
     content = {"body": delivery.body, "first_break": delivery.first_break}
     return bool(unchanged.update(state=State.SENDING, due=clock.now() + LEASE, attempts=delivery.attempts, **content))
+
+
+def _without_links(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _without_links(each) for key, each in value.items() if key != "url"}
+    return [_without_links(each) for each in value] if isinstance(value, list) else value
 
 
 def _compose(delivery: Delivery, address: items.Address) -> bool:

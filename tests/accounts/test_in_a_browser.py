@@ -38,6 +38,7 @@ def test_setting_up_a_team(browser, server, page, width, scheme):
     press(page, "Settings", "link")
     page.get_by_label("Keep runs for").fill("90")
     press(page, "Save settings")
+    press(page, "Save, and delete old runs")
     expect(page.get_by_text("The settings are saved.")).to_be_visible()
     check(page, "general")
 

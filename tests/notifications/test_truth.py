@@ -47,6 +47,16 @@ def test_a_retried_digest_counts_and_names_only_what_is_still_open(after, agents
     assert first.headers["webhook-id"] == second.headers["webhook-id"]
 
 
+def test_a_retry_with_nothing_to_leave_out_is_the_same_from_any_process(after, agents, add_rule, receiver, settings):
+    add_rule(Trigger.RAISED)
+    receiver.replies = [(500, {})]
+    agents.escalate()
+    after(0)
+    settings.TRANSOM_URL = "https://another.test"
+    after(6)
+    assert receiver.heard[0].body == receiver.heard[1].body
+
+
 def test_a_retry_leaves_out_a_handoff_that_was_acknowledged_since(after, agents, add_rule, receiver):
     add_rule(Trigger.UNACKNOWLEDGED, Trigger.FIRST_BREAK)
     receiver.replies = [(500, {})]
