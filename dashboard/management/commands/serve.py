@@ -1,6 +1,8 @@
 import gc
 import json
 import socket
+import sys
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
@@ -52,6 +54,7 @@ class Command(TransomCommand):
                 start_demo()
             connection.close()
             _collect_less_often()
+            _allow_many_connections()
             daphne_limits.serve(application, listener)
 
     def _welcome(self, token: str | None) -> None:
@@ -65,6 +68,18 @@ class Command(TransomCommand):
             lines += [f"  curl {public_url()}/api/v1/events {request}"]
         self.stdout.write("\n".join(lines) + "\n\n")
         self.stdout.flush()
+
+
+def _allow_many_connections() -> None:
+    """Each watched process keeps one open, and a shell's usual limit is 1,024 files."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+        if 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _collect_less_often() -> None:
