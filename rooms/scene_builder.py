@@ -12,6 +12,7 @@ from handoffs.store.placements import placements
 from rooms.assignment import assign_rooms
 from rooms.models import room_labels
 from rooms.scene import Agent, Handoff, Scene, Tone
+from rooms.short_names import both_ends
 
 UNKNOWN = "(unknown)"
 """Stands for an end of a handoff whose `packet.created` has not arrived."""
@@ -163,7 +164,7 @@ def _handoff(
         verdict=state.verdict.verdict if state.verdict else None,
         tone=tone,
         word=word,
-        note=_note(findings, word, question).replace(target, brief(target, 40)) if findings or question else "",
+        note=_note(findings, word, question).replace(target, both_ends(target, 40)) if findings or question else "",
         summary=state.ending.summary if state.ending else "",
         declined=state.reason == "RECEIVER_REJECTED",
         codes=tuple(each.code for each in findings) if findings else (),

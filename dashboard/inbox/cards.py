@@ -15,7 +15,7 @@ from dashboard.inbox.upstream import Upstream, upstream_of
 from handoffs.models import Project
 from handoffs.protocol.decisions import Decider
 from handoffs.protocol.escalations import Approval, Escalation, proof_of
-from handoffs.protocol.json_values import Json, brief
+from handoffs.protocol.json_values import Json, brief, exactly
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.refusals import Refused
 from handoffs.queries.snapshots import Snapshot, snapshot
@@ -234,4 +234,4 @@ def _answer(project_id: int, _born: datetime, raised_seq: int | None, seq: int |
 
 
 def _preview(proposal: Any) -> SafeString:
-    return json_exact.prose("" if proposal is None else brief(proposal, 140).replace("\n", " "))
+    return json_exact.prose("" if proposal is None else exactly(proposal, 140).replace("\n", " "))

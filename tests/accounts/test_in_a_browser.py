@@ -38,6 +38,8 @@ def test_setting_up_a_team(browser, server, page, width, scheme):
     press(page, "Settings", "link")
     page.get_by_label("Keep runs for").fill("90")
     press(page, "Save settings")
+    check(page, "retention")
+    press(page, "Save, and delete old runs")
     press(page, "Save, and delete old runs")
     expect(page.get_by_text("The settings are saved.")).to_be_visible()
     check(page, "general")
@@ -67,7 +69,7 @@ def test_setting_up_a_team(browser, server, page, width, scheme):
     guest.get_by_label("Username").fill(username)
     for field in guest.locator("[type=password]").all():
         field.fill(PASSWORD)
-    press(guest, "Create an account and join")
+    guest.get_by_role("button", name="Create an account and join").dblclick(delay=30)
     press(guest, "Settings", "link")
     expect(guest.get_by_role("link", name="Tokens")).to_have_count(0)
     check(guest, "general-read-only")
