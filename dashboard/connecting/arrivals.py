@@ -3,12 +3,12 @@
 from typing import Literal, NamedTuple
 
 from django.db.models import Q
-from handoffs.formats.otlp.span_facts import Ending, Kind, SpanFacts
-from handoffs.store.traces import load_facts
 
 from dashboard.connecting.frameworks import FRAMEWORKS, Framework
+from handoffs.formats.otlp.span_facts import Ending, Kind, SpanFacts
 from handoffs.models import PacketRow, Project, RunRow, TraceRunRow
 from handoffs.protocol.runs import Run
+from handoffs.store.traces import load_facts
 
 _FROM_SPANS = Q(tags="otlp")
 WITHOUT_AGENT = _FROM_SPANS & Q(packets=0, waiting=0)

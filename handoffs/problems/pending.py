@@ -8,8 +8,9 @@ from django.dispatch import receiver
 from handoffs import clock
 from handoffs.actions.deletion import deleting
 from handoffs.actions.rebuild import rebuilt
+from handoffs.ingest.traces import replacing
 from handoffs.models import RunRow
-from handoffs.problems.models import PendingRun
+from handoffs.problems.models import Occurrence, PendingRun
 from handoffs.problems.reviewing import forget_runs
 from handoffs.store import sql
 from handoffs.store.project_state import StoredProjectState
@@ -31,6 +32,13 @@ def _note_all_runs(project_id: int, **signal: Any) -> None:
 @receiver(deleting)
 def _forget_runs(project_id: int, run_ids: Collection[str], **signal: Any) -> None:
     forget_runs(project_id, run_ids, clock.now())
+
+
+@receiver(replacing)
+def _follow_successors(project_id: int, packets: dict[str, str], **signal: Any) -> None:
+    """Or the review would take a packet that only has a new id for one more that has the problem."""
+    for pk, packet_id in list(sql.select(Occurrence, "id, packet_id", project_id, "packet_id", packets)):
+        Occurrence.objects.filter(pk=pk).update(packet_id=packets[packet_id])
 
 
 def _note(project_id: int, run_ids: Collection[str], quiet: bool) -> None:

@@ -34,7 +34,8 @@ def main(framework, setting):
     # Frameworks print, so the outcomes get the real standard output to themselves.
     outcomes = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    provider = TracerProvider(resource=Resource({"service.name": "apps"}))
+    release = {"service.version": os.environ["APP_RELEASE"]} if "APP_RELEASE" in os.environ else {}
+    provider = TracerProvider(resource=Resource({"service.name": "apps", **release}))
     # Small batches cut every trace into several requests.
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(timeout=60), max_export_batch_size=8))
     trace.set_tracer_provider(provider)

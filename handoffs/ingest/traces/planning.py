@@ -13,6 +13,7 @@ from handoffs.formats.otlp.inference import Earlier, Inference, Planned, infer
 from handoffs.formats.otlp.span_facts import SpanFacts, digest
 from handoffs.ingest.submit import limits
 from handoffs.models import EventRow, RunRow
+from handoffs.protocol.deadlines import SLOW
 from handoffs.protocol.events import Event, read_event
 from handoffs.protocol.refusals import Refused
 from handoffs.store import sql, traces
@@ -147,4 +148,7 @@ class Planner:
                 stored.get(key, {}),
             )
             plan.added = [each for id, each in planned.items() if id not in known]
-            plan.removed = [each for id, each in known.items() if id not in planned]
+            # Transom's note that work is slow stays for as long as the packet that it was written for.
+            kept = {each.packet for id, each in known.items() if each.type == "packet.created" and id in planned}
+            unplanned = (each for id, each in known.items() if id not in planned)
+            plan.removed = [each for each in unplanned if each.type != SLOW or each.packet not in kept]
