@@ -161,7 +161,7 @@ class Story:
             "notifier",
             "Tell the customer that we are on it",
             "The id of the e-mail",
-            payload=order,
+            payload={"order": self.order},
             ackTimeoutMs=5000,
         )
         if not self.goes_wrong:
