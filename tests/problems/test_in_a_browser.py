@@ -52,14 +52,17 @@ def test_filters_add_up_and_back_undoes_one_at_a_time(page, team):
     page.get_by_role("searchbox").fill("report")
     expect(page).to_have_url(re.compile("q=report"))
     page.get_by_role("link", name="1.5.0", exact=True).click()
-    expect(total).to_contain_text("1 run ")
+    expect(total).to_contain_text("1 run ·")
     expect(page.get_by_role("searchbox")).to_have_value("report")
     page.get_by_label("From").fill("2030-01-01T00:00")
     expect(total).to_contain_text("0 runs")
 
-    for query in ("release=1.5.0", "q=report", "show=unfinished"):
+    for query, runs in (("release=1.5.0", "1 run ·"), ("q=report", "61 runs")):
         page.go_back()
         expect(page).to_have_url(re.compile(f"{query}$"))
+        expect(total).to_contain_text(runs)
+    page.go_back()
+    expect(page).to_have_url(re.compile(r"\?show=unfinished$"))
     expect(total).to_contain_text("61 runs")
     expect(page.get_by_label("From")).to_have_value("")
 
