@@ -135,6 +135,8 @@ def test_a_delegates_question_lands_in_the_run_of_the_spans(agent_that_asks, tra
 
     packets = eventually(lambda: person.packets(unique))
     assert ({packet["target"] for packet in packets}, paid) == ({"lead", "clerk"}, [900])
+    [question] = person.items("escalations", runId=unique)
+    assert [packet["target"] for packet in packets if packet["packetId"] == question["packetId"]] == ["clerk"]
 
 
 def test_a_rule_holds_the_tool_until_the_last_approval(agent_that_asks, paid, unique, two_approvals):
