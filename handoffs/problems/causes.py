@@ -22,7 +22,7 @@ _TITLES = {
     "unusually_slow": "Work is unusually slow",
 }
 _ANY = "…"
-_MOST_WORDS = 14
+_MOST_WORDS, _LONGEST_LINE = 14, 400
 _EXCEPTION = re.compile(r"((?:[A-Za-z_][\w.]*(?:Error|Exception)|[A-Z][A-Za-z_]{2,}\d{0,3}[A-Za-z_]*): )*")
 _IN_TRACEBACK = re.compile(r"^[A-Za-z_][\w.]*(Error|Exception)\b.*", re.MULTILINE)
 _VALUE = re.compile(
@@ -86,7 +86,7 @@ def kind_of_error(message: str) -> str:
     """`LookupError: order … not found`, whichever order it was."""
     if message.startswith("Traceback") and (raised := _IN_TRACEBACK.search(message)):
         message = raised[0]
-    line = message.strip().partition("\n")[0].removesuffix("…")
+    line = message.strip().partition("\n")[0][:_LONGEST_LINE].removesuffix("…")
     named = match[0] if (match := _EXCEPTION.match(line)) else ""
     words = _SEVERAL.sub(_ANY, _VALUE.sub(_ANY, line[len(named) :])).split()
     return brief(named + " ".join(words[:_MOST_WORDS]), 160).rstrip(".: ") + _ANY * (len(words) > _MOST_WORDS)

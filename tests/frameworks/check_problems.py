@@ -49,7 +49,9 @@ def client(tmp_path, webhook, monkeypatch):
             "csrfmiddlewaretoken": re.search(r'name="csrf-token" content="(\w+)"', page)[1],
         }
         client.post(address, data=rule)
-        client.headers["Authorization"] = "Bearer " + output_of("token create --project default --role agent --name desk")
+        client.headers["Authorization"] = "Bearer " + output_of(
+            "token create --project default --role agent --name desk"
+        )
         yield client
 
 
