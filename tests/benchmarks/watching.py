@@ -15,7 +15,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.benchmarks.harness import Figure, fresh_server
 from tests.support.server import ROOT, eventually
-from tests.support.starts import started
+from tests.support.starts import AS_JSON, started
 
 APP = """
 import json, statistics, sys, time
@@ -123,7 +123,9 @@ def idle_shares(server):
             lines[trace].sendall(f"{head}\r\n\r\n{json.dumps({'traceIds': [trace]})}".encode())
             assert lines[trace].recv(4096).startswith(b"HTTP/1.1 204")
 
-    api.post("/v1/traces", {"resourceSpans": [started("sleeper", trace)["resourceSpans"][0] for trace in traces]})
+    for at in range(0, PROCESSES, 100):
+        spans = [started("sleeper", trace)["resourceSpans"][0] for trace in traces[at : at + 100]]
+        assert api.post("/v1/traces", {"resourceSpans": spans}, AS_JSON).json() == {}
     beat(2)
     share = share_of_a_core(server.process.pid, lambda: beat(3))
     assert all(api.items(f"runs/{trace}/packets")[0]["findings"] == [] for trace in traces[::100])

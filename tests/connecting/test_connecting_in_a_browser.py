@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.support.agents import Api
-from tests.support.starts import ended, started
+from tests.support.starts import AS_JSON, ended, started
 
 
 def test_a_framework_a_token_and_the_first_span(server, page):
@@ -17,9 +17,9 @@ def test_a_framework_a_token_and_the_first_span(server, page):
     app = Api(server.http, variables["TRANSOM_TOKEN"])
     assert variables["TRANSOM_URL"] == server.url
 
-    app.post("/v1/traces", ended("GET /health", trace="cd" * 16))
+    app.post("/v1/traces", ended("GET /health", trace="cd" * 16), AS_JSON)
     expect(page.locator("#arrival")).to_contain_text("they show no agent")
-    app.post("/v1/traces", started("writer"))
+    app.post("/v1/traces", started("writer"), AS_JSON)
     expect(page.locator("#arrival")).to_contain_text("The latest run has writer")
 
     expect(page.locator("#paste-token")).to_have_text(lines)

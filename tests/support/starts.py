@@ -3,6 +3,7 @@
 import time
 
 TRACE = "ab" * 16
+AS_JSON = {"Content-Type": "application/json"}
 
 
 def ended(name, attributes=(), trace=TRACE, scope="app", **fields):

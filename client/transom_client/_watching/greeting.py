@@ -6,10 +6,10 @@ import os
 from importlib import import_module
 
 from .._settings import Settings
-from .notices import say
+from .notices import UNREACHABLE, say
 from .requests import in_background, new_client, say_unreachable, send_heartbeat
 
-_PATIENCE = 1.0
+_PATIENCE = 2.0
 _EXTRA = ("wrapt", "opentelemetry.sdk.trace", "opentelemetry.exporter.otlp.proto.common")
 
 
@@ -52,5 +52,8 @@ def _refusal(settings: Settings) -> str | None:
     thread = in_background(greet)
     thread.join(_PATIENCE)
     if thread.is_alive():
-        say_unreachable(settings, f"no answer in {_PATIENCE:g} s")
+        say(
+            f"Transom at {settings.url} has not answered yet. The app runs on, and is watched once it does.",
+            UNREACHABLE,
+        )
     return refusals[0] if refusals else None

@@ -114,8 +114,8 @@ class Sender:
         return done.wait(timeout) and not self._written
 
     def finish(self) -> None:
+        self.flush(EXIT_SECONDS)
         never_there = UNREACHABLE in said and not self._was_heard
-        self.flush(1 if never_there else EXIT_SECONDS)
         if (lost := self._dropped + len(self._ended) + len(self._written)) and not never_there:
             say(f"{lost:,} span(s) did not reach Transom before exit.", "lost")
 
