@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Annotated, Any
 
 from django.http import HttpRequest, HttpResponse
@@ -21,6 +22,8 @@ from handoffs.formats import claude_code
 from handoffs.ingest.imports.hooks import take_hook, withdraw
 from handoffs.models import Role, Token
 from handoffs.protocol.json_values import Json
+from handoffs.protocol.refusals import Refused
+from handoffs.store.writer import Unavailable
 
 router = Router(tags=["Imports"])
 
@@ -49,7 +52,7 @@ async def claude_code_hook(
     token = caller(request, Role.AGENT)
     until = time.monotonic() + timeout - min(_MARGIN_SECONDS, timeout / 4)
     # It expires only if this process dies before it can withdraw it.
-    escalation_id = await blocking(_take, request, token, runId, int((timeout + _MARGIN_SECONDS) * 1000))
+    hook, escalation_id = await blocking(_take, request, token, runId, int((timeout + _MARGIN_SECONDS) * 1000))
     if escalation_id is None:
         return reply({})
     try:
@@ -59,18 +62,24 @@ async def claude_code_hook(
     finally:
         # Also when Claude Code hangs up: nobody should be asked a question whose answer has nowhere to go.
         await asyncio.shield(blocking(withdraw, token.project_id, escalation_id, sender_of(token)))
-    return reply(await blocking(_collect, token, escalation_id))
+    return reply(await blocking(_collect, token, escalation_id, hook, runId))
 
 
-def _take(request: HttpRequest, token: Token, run_id: str | None, expires_ms: int) -> str | None:
-    return take_hook(token.project_id, body_json(request), sender_of(token), run_id, expires_ms)
+def _take(request: HttpRequest, token: Token, run_id: str | None, expires_ms: int) -> tuple[Json, str | None]:
+    hook = body_json(request)
+    return hook, take_hook(token.project_id, hook, sender_of(token), run_id, expires_ms)
 
 
 def _is_open(token: Token, escalation_id: str) -> bool:
     return escalation_for(token, escalation_id).state == "open"
 
 
-def _collect(token: Token, escalation_id: str) -> Json:
+def _collect(token: Token, escalation_id: str, hook: Json, run_id: str | None) -> Json:
     escalation = escalation_for(token, escalation_id)
     escalations.collect(token.project_id, [escalation], sender_of(token))
-    return claude_code.answer(escalations.views(token.project_id, [escalation])[0])
+    answer = claude_code.answer(escalations.views(token.project_id, [escalation])[0], hook)
+    if replied := claude_code.reply_as_hook(hook, escalation_id, answer):
+        # The decision must reach Claude Code even if it cannot be noted.
+        with suppress(Refused, Unavailable):
+            take_hook(token.project_id, replied, sender_of(token), run_id, 0)
+    return answer

@@ -16,7 +16,7 @@ register = template.Library()
 
 _HOOKS = (
     *("UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest"),
-    *("SubagentStart", "SubagentStop", "Stop", "SessionEnd"),
+    *("SubagentStart", "SubagentStop", "Stop", "StopFailure", "PermissionDenied", "SessionEnd"),
 )
 
 

@@ -8,8 +8,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, Literal
 
-from handoffs.formats import otlp
-from handoffs.formats.records import Record
+from handoffs.formats import claude_code, otlp
 from handoffs.models import EventRow
 from handoffs.protocol import timestamps
 from handoffs.protocol.call_details import ENDS, STARTS, call_name, call_usage, field, text
@@ -170,11 +169,11 @@ def _record_key(event: Event) -> str | None:
 
 
 def _content(event: Event | None, call: Call, records: StoredRecords) -> tuple[Any, Any]:
-    """The input and output in full: from the event, or from its span. Failing both, their summaries."""
+    """The input and output in full: from the event, or from its record. Failing both, their summaries."""
     if event is None:
         return None, None
     details, key = event.details, _record_key(event)
-    given, returned = _from_record(records.get(key) if key else None, call.call_id)
+    given, returned = _from_record(records, key, call, details)
     summary = None if call.status == "error" else details.get("toolOutputSummary")
     return (
         _first(details.get("input"), given, details.get("toolInputSummary")),
@@ -182,10 +181,17 @@ def _content(event: Event | None, call: Call, records: StoredRecords) -> tuple[A
     )
 
 
-def _from_record(record: Record | None, call_id: str) -> tuple[Any, Any]:
-    if record is None or record.format != otlp.FORMAT:
+def _from_record(records: StoredRecords, key: str | None, call: Call, details: Json) -> tuple[Any, Any]:
+    record = records.get(key) if key else None
+    if record and record.format == otlp.FORMAT:
+        return otlp.read_call(record, call.call_id)
+    if record is None or record.format != claude_code.FORMAT or not call.call_id:
         return None, None
-    return otlp.read_call(record, call_id)
+    if call.kind == "tool":
+        return claude_code.read_tool_call(record, call.call_id)
+    inputs, outputs = details.get("inputRecords", []), details.get("outputRecords", [])
+    records.load([*inputs, *outputs])
+    return claude_code.read_model_call(*(list(filter(None, map(records.get, keys))) for keys in (inputs, outputs)))
 
 
 def _first(*values: Any) -> Any:

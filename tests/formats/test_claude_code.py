@@ -214,3 +214,53 @@ def test_a_message_to_an_id_is_not_answered_by_another_agent_of_that_type(files,
     ]
     files.upload("session.jsonl", session)
     assert delegated(files)[2] == ("Explore", *outcome)
+
+
+def fetched(second, status, as_text):
+    task = {"task_id": "a", "status": status, "output": "All is well."}
+    tagged = "\n".join(f"<{tag}>{value}</{tag}>" for tag, value in task.items())
+    return [
+        call(second, "TaskOutput", task_id="a"),
+        result(second + 1, second, tagged, **{} if as_text else {"task": task}),
+    ]
+
+
+LAUNCHED = [
+    call(1, "Task", subagent_type="Plan", prompt="Plan it."),
+    result(2, 1, status="async_launched", agentId="a"),
+]
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize(
+    ("status", "state"),
+    [("running", "running"), ("completed", "completed"), ("failed", "failed"), ("killed", "cancelled")],
+)
+def test_task_output_ends_a_background_subagent(files, status, state, as_text):
+    files.upload("s.jsonl", [*LAUNCHED, *fetched(3, "running", as_text), *fetched(5, status, as_text)])
+    assert delegated(files) == [("Plan", "acknowledged", state)]
+
+
+def test_fetching_a_result_again_answers_no_message(files):
+    sent = [call(5, "SendMessage", to="a", message="More."), result(6, 5, success=True)]
+    files.upload("s.jsonl", [*LAUNCHED, *fetched(3, "completed", False), *sent, *fetched(7, "completed", False)])
+    assert delegated(files) == [("Plan", *DONE), ("Plan", *LOST)]
+
+
+def answer(second, message, output_tokens, **more):
+    said = line(second, "assistant", [{"type": "text", "text": f"Part {second}."}], **more)
+    usage = {"input_tokens": 10, "cache_read_input_tokens": 90, "output_tokens": output_tokens}
+    said["message"] |= {"id": message, "model": "claude-sonnet-4-5", "usage": usage}
+    return said
+
+
+def test_an_answer_counts_once_however_its_lines_arrive(files):
+    lines = [line(0, "user", "Go."), answer(1, "m1", 1), answer(2, "m1", 30), answer(3, "m2", 5), answer(4, "m1", 30)]
+    lines.append(answer(5, "m3", 7, forkedFrom={"sessionId": "earlier"}))
+    for length in range(1, len(lines) + 1):
+        files.upload("s.jsonl", lines[:length])
+
+    usage = files.run(SESSION)["usage"]
+    assert (usage["inputTokens"], usage["outputTokens"]) == (200, 35)
+    first, _ = files.api.items(f"packets/{files.packets(SESSION)[0]['packetId']}/calls")
+    assert first["output"] == [{"role": "assistant", "content": "Part 1.\nPart 2."}]

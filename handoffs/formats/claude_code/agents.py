@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from handoffs.formats.adapter_state import AdapterState
 from handoffs.formats.claude_code.entries import LEAD
-from handoffs.formats.claude_code.state import Agent, Job, Mailbox, Mark, Pointer, Session
+from handoffs.formats.claude_code.state import Agent, Job, Mailbox, Mark, Pointer, Session, Turns
 from handoffs.protocol.json_values import fingerprint
 
 Note = TypeVar("Note", bound=Struct)
@@ -22,7 +22,7 @@ _KEPT = 100
 class Roster:
     def __init__(self, notes: AdapterState, group: str) -> None:
         self._notes, self._group = notes, group
-        self.session = self._note("session", Session)
+        self.session = self.note("session", Session)
         self.changed: dict[str, Job] = {}
         self.misread: dict[str, None] = {}
         """The agents whose records were read before it was known whose they are."""
@@ -40,7 +40,7 @@ class Roster:
         return job
 
     def agent(self, agent_id: str) -> Agent:
-        return self._note(f"agent/{agent_id}", Agent)
+        return self.note(f"agent/{agent_id}", Agent)
 
     def known(self, agent_id: str | None) -> Agent | None:
         return self._notes.get(f"{self._group}/agent/{agent_id}", Agent) if agent_id else None
@@ -138,6 +138,25 @@ class Roster:
     def started(self, job: Job) -> None:
         self.session.unstarted = [each for each in self.session.unstarted if each[1] != job.packet]
 
+    def refuse(self, job: Job, mark: Mark) -> None:
+        """It never reached its target."""
+        self.change(job).undeliverable = True
+        job.heard, job.ended = None, mark
+        self.started(job)
+
+    def begin_turn(self, job: Job, live: bool) -> None:
+        self.session.turn, self.session.unstarted = job.packet, []
+        if live:
+            turns = self.note("turns", Turns)
+            turns.begun = [*turns.begun[-10 * _KEPT :], (job.sent.at, job.packet)]
+
+    def turn_at(self, at: int) -> Job | None:
+        """Among those that hooks told of."""
+        begun = self.note("turns", Turns).begun
+        return self.job(
+            next((packet for sent, packet in reversed(begun) if sent <= at), begun[0][1] if begun else None)
+        )
+
     def _unbind(self, agent_id: str, job: Job) -> None:
         agent = self.agent(agent_id)
         agent.name, agent.jobs = None, []
@@ -145,12 +164,12 @@ class Roster:
         self.misread[agent_id] = None
 
     def _mailbox(self, name: str) -> Mailbox:
-        return self._note(f"mailbox/{name}", Mailbox)
+        return self.note(f"mailbox/{name}", Mailbox)
 
     def _prompt_key(self, prompt: str) -> str:
         return f"{self._group}/prompt/{fingerprint(prompt.strip())}"
 
-    def _note(self, key: str, kind: type[Note]) -> Note:
+    def note(self, key: str, kind: type[Note]) -> Note:
         note = self._notes.get(f"{self._group}/{key}", kind) or kind()
         self._notes.put(f"{self._group}/{key}", note)
         return note

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from handoffs.formats.lenient_json import LONGEST_TEXT, fields, name, objects
+from handoffs.formats.lenient_json import LONGEST_TEXT, fields, name, objects, text
 from handoffs.protocol.json_values import Json, brief, fingerprint
 
 FORMAT = "claude-code"
@@ -14,6 +14,9 @@ SEND = "SendMessage"
 
 _STATUSES = {"failed": "failed", "error": "failed", **dict.fromkeys(("killed", "stopped", "cancelled"), "cancelled")}
 _NOT_TYPED = ("<command-name>", "<local-command", "<bash-", "<system-reminder>", "Caveat: ")
+_DENIED = re.compile(r"(Agent type|Permission (to use|for this)) [^\n]{0,500}(has been|was) denied")
+_GISTS = ("command", "file_path", "url", "pattern", "query", "description")
+_AGENT_ID = re.compile(r"^agent_?[iI]d: (\S{1,200})", re.MULTILINE)
 _TEAMMATE = re.compile(r'<teammate-message\s+teammate_id="([^"<>]{1,200})"[^<>]{0,2000}>')
 
 
@@ -39,7 +42,21 @@ class Returned(NamedTuple):
     response: Json
     text: str
     failure: str | None
-    """`failed`, or `cancelled` if a person stopped it."""
+    """`failed`, `denied` if it was not allowed to run, or `cancelled` if a person stopped it."""
+
+    @property
+    def agent_id(self) -> str | None:
+        named = _AGENT_ID.search(self.text[-2000:])
+        return name(self.response.get("agentId"), self.response.get("agent_id"), named and named[1])
+
+    @property
+    def summary(self) -> str | None:
+        """A hook has only the tool's own response, and not the text that the model is given."""
+        if self.text or not self.response:
+            return text(self.text, 500)
+        if "stdout" in self.response:
+            return text("\n".join(filter(None, (prose(self.response.get(e)) for e in ("stdout", "stderr")))), 500)
+        return text(prose(fields(self.response.get("file")).get("content")) or self.response, 500)
 
 
 class Notified(NamedTuple):
@@ -69,11 +86,19 @@ class Asked(NamedTuple):
     expires_ms: int
 
 
+class Replied(NamedTuple):
+    """Transom denied a request for permission, or allowed it with this input."""
+
+    request: str
+    denial: str | None
+    input: Json
+
+
 class Interrupted(NamedTuple):
     session_ended: bool = False
 
 
-Entry = Prompted | Said | Called | Returned | Notified | Heard | Started | Asked | Interrupted
+Entry = Prompted | Said | Called | Returned | Notified | Heard | Started | Asked | Replied | Interrupted
 
 
 def group_of(run: str) -> str:
@@ -94,11 +119,33 @@ def prose(content: Any) -> str:
     return brief("\n".join(each for each in texts if isinstance(each, str)), LONGEST_TEXT)
 
 
-def returned(call: Any, tool: Any, response: Any, content: Any, failed: bool, interrupted: bool) -> Returned:
+def gist(given: Json) -> str | None:
+    return next((given[key] for key in _GISTS if isinstance(given.get(key), str)), None)
+
+
+def returned(call: Any, tool: Any, response: Any, content: Any, failure: str | None) -> Returned:
     said = prose(fields(response).get("content")) or prose(content)
-    stopped = interrupted or said.startswith(("The user doesn't want to", "[Request interrupted"))
-    failure = ("cancelled" if stopped else "failed") if failed else None
+    if failure and said.startswith(("The user doesn't want to", "[Request interrupted")):
+        failure = "cancelled"
+    elif failure and _DENIED.match(said):
+        failure = "denied"
     return Returned(name(call) or "", name(tool), fields(response), said, failure)
+
+
+def collected(tool: str | None, result: Returned) -> Iterator[Notified]:
+    """The end of background work that a tool fetched or brought about. No notification need follow."""
+    response, head = result.response, result.text.partition("<output>")[0]
+    if result.failure:
+        return
+    if tool == "TaskStop":
+        yield Notified(name(response.get("task_id")), None, "cancelled", prose(response.get("message")))
+    elif tool == "TaskOutput":
+        # A subagent's file has only the text.
+        tags = {"task_id": _tag(head, "task_id"), "status": _tag(head, "status"), "output": _tag(result.text, "output")}
+        task = fields(response.get("task")) or tags
+        if (status := str(task.get("status"))) in ("completed", *_STATUSES):
+            said = prose(task.get("error")) or prose(task.get("result")) or prose(task.get("output"))
+            yield Notified(name(task.get("task_id")), None, status_of(status), said)
 
 
 def addressed(said: str) -> Iterator[Entry]:

@@ -1,4 +1,4 @@
-"""HTTP hooks, and the reply to a request for permission."""
+"""HTTP hooks."""
 
 import uuid
 from collections.abc import Iterator
@@ -22,11 +22,10 @@ from handoffs.formats.claude_code.entries import (
 from handoffs.formats.lenient_json import fields, name, names
 from handoffs.formats.records import Record
 from handoffs.protocol import timestamps
-from handoffs.protocol.json_values import Json, brief
+from handoffs.protocol.json_values import Json
 from handoffs.protocol.refusals import Refused
 
-_LONGEST_REASON = 10_000
-"""Claude Code's own limit on what a hook says."""
+_REPLY = "TransomReply"
 
 
 def run_of_hook(hook: Any, run: str | None) -> str:
@@ -46,6 +45,19 @@ def read_hook(hook: Json, run: str, now: int, expires_ms: int) -> Record:
     agent = name(hook.get("agent_id"))
     key = f"{group}:{kind}:{call}" if call else f"{group}:{uuid.uuid4().hex}"
     return Record(FORMAT, key, body, agent and link_of(group, agent), group)
+
+
+def reply_as_hook(hook: Json, request: str, reply: Json) -> Json | None:
+    """What to record of a reply that denies or changes the call, since no hook will tell of that."""
+    decision = fields(fields(reply.get("hookSpecificOutput")).get("decision"))
+    if not decision or decision == {"behavior": "allow"}:
+        return None
+    return {
+        "session_id": hook.get("session_id"),
+        "hook_event_name": _REPLY,
+        "escalationId": request,
+        "decision": decision,
+    }
 
 
 def is_hook(record: Record) -> bool:
@@ -70,7 +82,14 @@ def happened(hook: Json) -> Iterator[Entry]:
             yield Called(call, tool or "", fields(asked))
         response, failed = hook.get("tool_response"), kind == "PostToolUseFailure"
         said = hook.get("error") if failed else response
-        yield entries.returned(call, tool, response, said, failed, hook.get("is_interrupt") is True)
+        failure = "cancelled" if hook.get("is_interrupt") is True else "failed"
+        yield entries.returned(call, tool, response, said, failure if failed else None)
+    elif kind == "PermissionDenied" and call:
+        yield entries.returned(call, tool, None, hook.get("reason"), "denied")
+    elif kind == _REPLY and (request := name(hook.get("escalationId"))):
+        decision = fields(hook.get("decision"))
+        denial = prose(decision.get("message")) if decision.get("behavior") == "deny" else None
+        yield entries.Replied(request, denial, fields(decision.get("updatedInput")))
     elif kind == "PermissionRequest":
         yield Asked(tool or "a tool", asked, hook["expiresInMs"])
     elif kind in ("Stop", "SubagentStop", "StopFailure"):
@@ -82,17 +101,3 @@ def happened(hook: Json) -> Iterator[Entry]:
         yield entries.Heard(teammate)
     elif kind == "SessionEnd":
         yield Interrupted(session_ended=True)
-
-
-def answer(escalation: Json) -> Json:
-    """The reply for a settled escalation's view. It is empty, which is no opinion, unless a person decided."""
-    decided = escalation["decision"]
-    if decided is None:
-        return {}
-    if decided["decision"] == "approve":
-        decision: Json = {"behavior": "allow"}
-    elif decided["decision"] == "edit":
-        decision = {"behavior": "allow", "updatedInput": decided["proposal"]}
-    else:
-        decision = {"behavior": "deny", "message": brief(decided["note"], _LONGEST_REASON)}
-    return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}}

@@ -7,15 +7,16 @@ from handoffs.formats.adapter_state import AdapterState
 from handoffs.formats.claude_code import entries as h
 from handoffs.formats.claude_code import hooks, transcript
 from handoffs.formats.claude_code.agents import Roster
+from handoffs.formats.claude_code.calls import ModelCalls
 from handoffs.formats.claude_code.entries import FORMAT, LEAD, SEND, SPAWNS, USER, link_of
+from handoffs.formats.claude_code.permissions import request_details
 from handoffs.formats.claude_code.state import Job, Mark
-from handoffs.formats.lenient_json import event, moment, name, text, told
+from handoffs.formats.claude_code.waiting import Requests
+from handoffs.formats.lenient_json import event, fields, moment, name, text, told
 from handoffs.formats.records import Inferred, Record, RecordStore
 from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import Json, brief, fingerprint
 
-_AGENT_ID = re.compile(r"^agent_?[iI]d: (\S{1,200})", re.MULTILINE)
-_GISTS = ("command", "file_path", "url", "pattern", "query", "description")
 _SKEW = 5 * timestamps.SECOND
 _KEPT = 200
 
@@ -24,7 +25,9 @@ def infer(runs: Mapping[str, str], now: int, fresh: list[Record], record_store: 
     """`runs` has the run of each record's group."""
     notes, groups = AdapterState(record_store), dict.fromkeys(record.group or "" for record in fresh)
     notes.meet(set(groups))
-    sessions = {group: _Session(Roster(notes, group), group, runs[group], now) for group in groups}
+    sessions = {group: _Session(notes, group, runs[group], now) for group in groups}
+    for group, session in sessions.items():
+        session.calls.prefetch(record for record in fresh if record.group == group)
     for record in fresh:
         sessions[record.group or ""].take(record)
     inferred: Inferred = {}
@@ -35,8 +38,10 @@ def infer(runs: Mapping[str, str], now: int, fresh: list[Record], record_store: 
 
 
 class _Session:
-    def __init__(self, roster: Roster, group: str, run: str, now: int) -> None:
-        self.roster, self.state, self.group, self.run, self.now = roster, roster.session, group, run, now
+    def __init__(self, notes: AdapterState, group: str, run: str, now: int) -> None:
+        self.roster, self.calls = Roster(notes, group), ModelCalls(notes, group)
+        self.requests = Requests(self.roster, self._tell)
+        self.state, self.group, self.run, self.now = self.roster.session, group, run, now
         self._told: dict[str, tuple[int, list[Json]]] = {}
 
     def take(self, record: Record, again: bool = False) -> None:
@@ -46,15 +51,26 @@ class _Session:
         if self.live and not again:
             state.hooked = state.hooked[0] if state.hooked else self.at, self.at
         elif not self.live and state.hooked and state.hooked[0] - _SKEW <= self.at <= state.hooked[1] + _SKEW:
-            # Its hooks have told of this part of the session already.
+            # Its hooks have told of this part of the session already, but for the calls to the model.
+            self.agent_id = record.link and record.link.partition("/agent/")[2]
+            known = self.roster.known(self.agent_id)
+            if actor := (known and known.name) if self.agent_id else LEAD:
+                self.actor = actor
+                self._count_call(again, hooked=True)
             return
         if title := transcript.title(body):
             self._name_run(title)
         happened = list(hooks.happened(body) if self.live else transcript.happened(body))
-        if self._identify(happened):
-            for each in happened:
-                if not (again and isinstance(each, h.Asked)):
-                    self._apply(each)
+        is_shown, is_new_hook = self._identify(happened), self.live and not again
+        if is_shown and not self.live:
+            self._count_call(again)
+        for each in happened:
+            if is_new_hook:
+                self._follow_requests(each)
+            if is_shown and not (again and isinstance(each, h.Asked)):
+                self._apply(each)
+        if is_new_hook:
+            self.requests.review(self._mark())
         self._tell(record.key, Mark(self.at, record.key), *self.events)
 
     def conclude(self, record_store: RecordStore) -> Inferred:
@@ -113,10 +129,9 @@ class _Session:
     def _prompted(self, said: str) -> None:
         self._abandon_turn("The user went on to another prompt.")
         self._name_run(f"Claude Code: {brief(' '.join(said[:1000].split()), 120)}", unless_named=True)
-        self.state.unstarted = []
         job = self._create(f"prompt-{fingerprint(self.record.key)[:12]}", LEAD)
         job.stopped = self._unanswered()
-        self.state.turn = job.packet
+        self.roster.begin_turn(job, self.live)
         self._tell_created(job, USER, objective=brief(said.strip(), 4000), ackTimeoutMs=0)
         self.events.append(event("message.posted", None, USER, text=said, to=LEAD))
 
@@ -154,8 +169,8 @@ class _Session:
             kind, target, objective, payload = "", None, None, None
         if target is None:
             self.state.tools = dict(list(self.state.tools.items())[-_KEPT:]) | {call.id: call.tool}
-            summary = text(_gist(given) or given, 500)
-            self.events.append(event("tool.invoked", parent, self.actor, toolName=call.tool, toolInputSummary=summary))
+            about = {"callId": call.id, "toolName": call.tool, "toolInputSummary": text(h.gist(given) or given, 500)}
+            self.events.append(event("tool.invoked", parent, self.actor, **about))
             return
         job = self.roster.job(self.roster.packet_id(call.id))
         if job is None:
@@ -170,20 +185,24 @@ class _Session:
         tool = self.state.tools.pop(result.id, None)
         job = None if tool else self.roster.job(self.roster.packet_id(result.id))
         if job is None:
-            outcome = {"toolStatus": "error" if result.failure else "ok", "toolOutputSummary": text(result.text, 500)}
-            packet = self._act()
-            self.events.append(event("tool.returned", packet, self.actor, toolName=tool or result.tool, **outcome))
-        elif not job.is_message:
+            status, tool = {None: "ok", "denied": "denied"}.get(result.failure, "error"), tool or result.tool
+            outcome = {"toolName": tool, "toolStatus": status, "toolOutputSummary": result.summary}
+            self.events.append(event("tool.returned", self._act(), self.actor, callId=result.id or None, **outcome))
+            for notice in h.collected(tool, result):
+                self._notified(notice, fetched=True)
+        elif not job.is_message and result.failure != "denied":
             self._task_returned(self.roster.change(job), result)
         elif result.failure or result.response.get("success") is False:
-            self.roster.change(job).undeliverable = True
             reason = result.response.get("message") or result.response.get("error") or result.text
-            job.heard, job.ended = None, self._mark("failed", text(reason))
+            self.roster.refuse(job, self._mark("failed", text(reason)))
 
     def _task_returned(self, job: Job, result: h.Returned) -> None:
-        response, named = result.response, _AGENT_ID.search(result.text[-2000:])
+        response = result.response
+        if job.undeliverable:
+            # The terminal had allowed it before the inbox denied it.
+            job.undeliverable, job.ended = False, None
         self.roster.started(job)
-        if agent_id := name(response.get("agentId"), response.get("agent_id"), named and named[1]):
+        if agent_id := result.agent_id:
             self.roster.confirm(agent_id, job)
         status = response.get("status") or (result.text.startswith("Async agent launched") and "async_launched")
         if not result.failure and status in ("async_launched", "remote_launched", "teammate_spawned"):
@@ -202,9 +221,9 @@ class _Session:
                 job.launched = Mark(max(job.sent.at, self.at - int(took * timestamps.MILLISECOND)), self.record.key)
             self.roster.sign(job.target, self._mark(job.ended.status, result.text), agent_id)
 
-    def _notified(self, notice: h.Notified) -> None:
+    def _notified(self, notice: h.Notified, fetched: bool = False) -> None:
         identity, queued = fingerprint(notice[:4]), self.state.queued
-        if identity in queued and not notice.queued:
+        if identity in queued and not (notice.queued or fetched):
             queued.remove(identity)
             return
         if notice.queued:
@@ -212,6 +231,9 @@ class _Session:
         agent = self.roster.known(notice.task)
         job = self.roster.job(notice.call and self.roster.packet_id(notice.call))
         if job := job or self.roster.job(agent.jobs[-1][1] if agent and agent.jobs else None):
+            if fetched and job.ended and job.ended.text == notice.text:
+                # Reading an old result again is no sign of life.
+                return
             mark = self._mark(notice.status, notice.text)
             # An agent that a message woke again reports under the same ids, and that is the message's result.
             if job.ended is None:
@@ -219,16 +241,29 @@ class _Session:
             self.roster.sign(job.target, mark, notice.task if agent else None)
 
     def _asked(self, asked: h.Asked) -> None:
-        gist = _gist(asked.input) if isinstance(asked.input, dict) else None
-        question = f"May {self.actor} use {asked.tool}?" + (f" {brief(gist, 300)}" if gist else "")
-        details = {
-            "escalationId": hooks.escalation_id(self.record),
-            "question": question,
-            "proposal": asked.input,
-            "proposalSchema": {"type": "object"},
-            "expiresInMs": asked.expires_ms,
-        }
-        self.events.append(event("escalation.raised", self._act(), self.actor, **details))
+        request = hooks.escalation_id(self.record)
+        packet = self.requests.asked(asked, request, self.agent_id, self.actor, self._act())
+        details = request_details(asked, self.actor)
+        self.events.append(event("escalation.raised", packet, self.actor, escalationId=request, **details))
+
+    def _follow_requests(self, entry: h.Entry) -> None:
+        match entry:
+            case h.Called():
+                self.requests.called(entry, self.agent_id)
+            case h.Replied():
+                self.requests.replied(entry, self._mark())
+            case h.Returned():
+                self.requests.returned(entry, fields(self.record.body.get("tool_input")), self.agent_id, self._mark())
+            case h.Said() | h.Prompted():
+                self.requests.turn_ended(self.agent_id, self._mark(), answered=isinstance(entry, h.Said))
+            case h.Interrupted(session_ended=True):
+                self.requests.session_ended(self._mark())
+
+    def _count_call(self, again: bool, hooked: bool = False) -> None:
+        if details := self.calls.take(self.record, self.at, again):
+            job = self.roster.turn_at(self.at) if hooked and not self.agent_id else self._job()
+            called = event("model.called", job.packet if job else None, self.actor, **details)
+            self._tell(f"{self.group}/answer/{details['callId']}", self._mark(), called)
 
     def _job(self) -> Job | None:
         return self.roster.working_on(self.agent_id or None, self.actor, self.at)
@@ -258,10 +293,6 @@ class _Session:
             mark.at,
             told(basis, mark.record, list(events), runId=self.run, timestamp=timestamps.iso(mark.at)),
         )
-
-
-def _gist(given: Json) -> str | None:
-    return next((given[key] for key in _GISTS if isinstance(given.get(key), str)), None)
 
 
 def _time(record: Record) -> tuple[int, str]:

@@ -35,8 +35,9 @@ class Job(Struct):
     """This and `stopped` come from the target's own records, which count where the caller's say nothing."""
     stopped: Mark | None = None
     undeliverable: bool = False
+    """A message that could not be queued, or a call that was denied."""
     recipient: str | None = None
-    """The id that a message was addressed to. Roster with no name of their own share that of their type."""
+    """The id that a message was addressed to. Agents with no name of their own share that of their type."""
 
     def stages(self) -> Iterator[tuple[str, Mark | None, Json]]:
         ended, taken = self.ended or self.stopped, min(filter(None, (self.launched, self.heard)), default=None, key=_at)
@@ -73,6 +74,11 @@ class Mailbox(Struct):
 
 class Pointer(Struct):
     packet: str
+
+
+class Turns(Struct):
+    begun: list[tuple[int, str]] = []
+    """The time and the packet of each prompt that came as a hook."""
 
 
 class Session(Struct):

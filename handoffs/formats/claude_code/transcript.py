@@ -55,8 +55,9 @@ def happened(line: Json) -> Iterator[Entry]:
         results = [block for block in objects(content) if block.get("type") == "tool_result"]
         for block in results:
             response = line.get("toolUseResult", line.get("tool_use_result")) if len(results) == 1 else None
-            failed = block.get("is_error") is True
-            yield entries.returned(block.get("tool_use_id"), None, response, block.get("content"), failed, False)
+            denied = len(results) == 1 and fields(line.get("permissionDecision")).get("decision") == "reject"
+            failure = ("denied" if denied else "failed") if block.get("is_error") is True else None
+            yield entries.returned(block.get("tool_use_id"), None, response, block.get("content"), failure)
         typed = not (results or line.get("isMeta") or line.get("isCompactSummary"))
         for each in entries.addressed(_without_reminders(content)):
             if typed or not isinstance(each, entries.Prompted):

@@ -4,10 +4,12 @@ from typing import Any
 
 from handoffs import clock
 from handoffs.formats import claude_code
+from handoffs.formats.records import Inferred
 from handoffs.ingest import submit
 from handoffs.ingest.inferred_events import take_records
 from handoffs.ingest.refusal_log import note_refusals
 from handoffs.protocol.events import Sender, check_limits
+from handoffs.protocol.json_values import Json
 from handoffs.protocol.refusals import Refused
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import write
@@ -26,7 +28,9 @@ def take_hook(project_id: int, hook: Any, sender: Sender, run_id: str | None, ex
         (outcome,) = take_records(
             project_state,
             [record],
-            lambda fresh, record_store: claude_code.infer({record.group or "": run}, now, fresh, record_store),
+            lambda fresh, record_store: _without_late_withdrawals(
+                project_state, claude_code.infer({record.group or "": run}, now, fresh, record_store)
+            ),
             sender,
             now,
             limits,
@@ -39,6 +43,18 @@ def take_hook(project_id: int, hook: Any, sender: Sender, run_id: str | None, ex
         return claude_code.escalation_id(record) if record.body["hook_event_name"] == "PermissionRequest" else None
 
     return write(project_id, work, [])
+
+
+def _without_late_withdrawals(project_state: StoredProjectState, inferred: Inferred) -> Inferred:
+    """The adapter does not know which requests were settled in the inbox."""
+
+    def is_late(event: Json) -> bool:
+        if event["event"] != "escalation.withdrawn":
+            return False
+        escalation = project_state.escalation(event["details"]["escalationId"])
+        return escalation is None or escalation.state != "open"
+
+    return {basis: events for basis, events in inferred.items() if not any(map(is_late, events))}
 
 
 def withdraw(project_id: int, escalation_id: str, sender: Sender) -> None:
