@@ -40,7 +40,6 @@ def test_setting_up_a_team(browser, server, page, width, scheme):
     press(page, "Save settings")
     check(page, "retention")
     press(page, "Save, and delete old runs")
-    press(page, "Save, and delete old runs")
     expect(page.get_by_text("The settings are saved.")).to_be_visible()
     check(page, "general")
 
