@@ -74,10 +74,11 @@ def review_runs(now: int) -> bool:
 
 
 def catch_up(project_id: int, seconds: float = 0) -> None:
-    """For a reader who should see what was just sent: one batch, and more for as long as `seconds` allows."""
+    """For a reader who should see what was just sent. With no `seconds` to spare, only if one batch will do it."""
     until = time.monotonic() + seconds
     with suppress(Unavailable):
-        if PendingRun.objects.filter(project_id=project_id).exists():
+        waiting = PendingRun.objects.filter(project_id=project_id)[: _BATCH_RUNS + 1].count()
+        if waiting and (seconds or waiting <= _BATCH_RUNS):
             while _review_batch(project_id, clock.now()).more and time.monotonic() < until:
                 pass
 
