@@ -114,15 +114,26 @@ def idle_shares(server):
     without = share_of_a_core(server.process.pid, lambda: time.sleep(20))
     head = f"POST /v1/heartbeat HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {api.token}\r\nContent-Length: 50"
     head += "\r\nAccept: */*\r\nAccept-Encoding: gzip\r\nUser-Agent: python-httpx\r\nContent-Type: application/json"
-    lines = {trace: socket.create_connection(("127.0.0.1", server.port)) for trace in traces}
+    lines = {}
 
     def beat(rounds):
         began = time.monotonic()
         for number, trace in enumerate(traces * rounds):
             time.sleep(max(0, began + number * HEARTBEAT_SECONDS / PROCESSES - time.monotonic()))
+            if trace not in lines:
+                lines[trace] = socket.create_connection(("127.0.0.1", server.port))
             lines[trace].sendall(f"{head}\r\n\r\n{json.dumps({'traceIds': [trace]})}".encode())
-            assert lines[trace].recv(4096).startswith(b"HTTP/1.1 204")
+            # Each reads its answer half a round later, so that a slow one does not lower the rate.
+            if number >= PROCESSES // 2:
+                expect_answer(traces[(number - PROCESSES // 2) % PROCESSES])
+        for trace in traces[PROCESSES // 2 :]:
+            expect_answer(trace)
 
+    def expect_answer(trace):
+        answer = lines[trace].recv(4096)
+        assert answer.startswith(b"HTTP/1.1 204"), answer
+
+    api.post("/v1/heartbeat", {"traceIds": traces})
     for at in range(0, PROCESSES, 100):
         spans = [started("sleeper", trace)["resourceSpans"][0] for trace in traces[at : at + 100]]
         assert api.post("/v1/traces", {"resourceSpans": spans}, AS_JSON).json() == {}
