@@ -21,6 +21,7 @@ from twisted.internet import defer
 from twisted.internet import reactor as installed_reactor
 
 from dashboard.server import body_limits
+from handoffs.formats.otlp.decode import request as otlp
 from handoffs.ingest.submit import limits
 from handoffs.protocol.refusals import MIB
 from handoffs.store.writer import Unavailable, shutting_down, writer
@@ -44,12 +45,15 @@ class _Request(WebRequest):  # type: ignore[misc]
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options | {"parsePOSTFormSubmission": False})
         self.received = 0
+        self.is_otlp = False
         self.body: IO[bytes] | None = None
         self.refusal: Unavailable | None = None
 
     def gotLength(self, length: int | None) -> None:
-        is_import = self.channel._path.partition(b"?")[0].rstrip(b"/").endswith((b"/imports", b"/import"))
-        self.limit = "import_bytes" if is_import else "request_bytes"
+        path = self.channel._path.partition(b"?")[0].rstrip(b"/")
+        self.limit = "import_bytes" if path.endswith((b"/imports", b"/import")) else "request_bytes"
+        self.is_otlp = path.endswith(b"/v1/traces")
+        self.limits = limits().for_traces() if self.is_otlp else limits()
         self._check_size(length or 0)
         try:
             super().gotLength(length)
@@ -68,7 +72,7 @@ class _Request(WebRequest):  # type: ignore[misc]
                 self.content.flush()
             except OSError:
                 self._out_of_room()
-        elif self.received > 2 * getattr(limits(), self.limit):
+        elif self.received > 2 * getattr(self.limits, self.limit):
             # Most clients read no reply until they have sent everything, so a little too much is waited out.
             self.refuse(self.refusal)
 
@@ -90,11 +94,14 @@ class _Request(WebRequest):  # type: ignore[misc]
 
     def refuse(self, refusal: Unavailable) -> None:
         if self.channel and not self.channel.transport.disconnecting:
-            body = json.dumps({"code": refusal.code, "message": refusal.message})
+            content_type, body = otlp.JSON, json.dumps({"code": refusal.code, "message": refusal.message}).encode()
+            if self.is_otlp:
+                sent_as = (self.getHeader(b"content-type") or b"").decode("latin-1").partition(";")[0].strip().lower()
+                content_type, body = otlp.failure(sent_as, refusal.status, refusal.message)
             head = [f"HTTP/1.1 {refusal.status} {HTTPStatus(refusal.status).phrase}", "Connection: close"]
-            head += ["Content-Type: application/json", f"Content-Length: {len(body)}"]
+            head += [f"Content-Type: {content_type}", f"Content-Length: {len(body)}"]
             head += [f"Retry-After: {refusal.retry_after}"] if refusal.retry_after else []
-            self.channel.transport.write("\r\n".join([*head, "", body]).encode())
+            self.channel.transport.write("\r\n".join([*head, "", ""]).encode() + body)
             self.channel.loseConnection()
 
     def handle_exception(self, exception: Exception) -> None:
@@ -105,8 +112,8 @@ class _Request(WebRequest):  # type: ignore[misc]
             self.channel.transport.abortConnection()
 
     def _check_size(self, size: int) -> None:
-        if size > getattr(limits(), self.limit) and not (self.refusal and self.refusal.status == 413):
-            exceeded = limits().exceeded(self.limit)
+        if size > getattr(self.limits, self.limit) and not (self.refusal and self.refusal.status == 413):
+            exceeded = self.limits.exceeded(self.limit)
             self.refusal = Unavailable(413, exceeded.code, exceeded.message, retry_after=0)
 
     def _out_of_room(self) -> None:

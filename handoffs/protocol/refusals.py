@@ -1,6 +1,6 @@
 """The few things that Transom will not store, and the limits that it names when it says so."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 MIB = 1024 * 1024
 
@@ -21,6 +21,11 @@ class Limits:
     request_items: int = 10_000
     nesting: int = 100
     import_bytes: int = 512 * MIB
+
+    def for_traces(self) -> "Limits":
+        """Python's exporter sends up to 64 MiB, and never splits a batch. A limit that was lowered holds for it too."""
+        is_lowered = self.request_bytes < Limits.request_bytes
+        return self if is_lowered else replace(self, request_bytes=max(self.request_bytes, 64 * MIB))
 
     def exceeded(self, limit: str) -> Refused:
         value = getattr(self, limit)

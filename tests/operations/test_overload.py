@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 from websockets.frames import Frame, Opcode
 
 from tests.operations.team import METRICS
@@ -96,6 +97,29 @@ def test_an_oversized_body_is_refused_and_never_held(server, api):
 
     assert reply.status_code == 413
     assert names("TRANSOM_MAX_REQUEST_BYTES", reply.json())
+
+
+@pytest.mark.parametrize("content_type", ["application/x-protobuf", "application/json"])
+def test_an_early_refusal_of_traces_is_in_their_encoding(server, api, content_type):
+    headers = (f"Content-Length: {64 * MIB + 1}", f"Content-Type: {content_type}", "Expect: 100-continue")
+    with opened(server, api, "POST /v1/traces", *headers) as connection:
+        head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
+
+    assert head.startswith(b"HTTP/1.1 413") and content_type.encode() in head
+    assert "64 MiB" in (json.loads(body)["message"] if "json" in content_type else Status.FromString(body).message)
+
+
+def test_the_largest_batch_that_an_exporter_sends_is_kept_whole(server, api):
+    conversation = json.dumps([{"role": "user", "parts": [{"type": "blob", "content": "A" * 21 * MIB}]}])
+    attributes = [{"key": "gen_ai.input.messages", "value": {"string_value": conversation}}]
+    spans = [{"trace_id": os.urandom(16), "span_id": os.urandom(8), "attributes": attributes} for _ in range(3)]
+    body = TracesData(resource_spans=[{"scope_spans": [{"spans": spans}]}]).SerializeToString()
+    headers = api.headers | {"Content-Type": "application/x-protobuf"}
+
+    with growing_less_than(400, server):
+        reply = server.http.post("/v1/traces", content=body, headers=headers, timeout=120)
+
+    assert (reply.status_code, reply.content) == (200, b"")
 
 
 def test_an_endless_body_is_cut_off(server, api):

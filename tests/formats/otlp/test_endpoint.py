@@ -126,7 +126,8 @@ def test_errors_are_in_the_encoding_of_the_request(api):
 
 def test_limits(api, settings):
     client, limits = api(), settings.TRANSOM_LIMITS
-    large = GOOD | {"spanId": "ef" * 8, "attributes": [{"key": "k", "value": {"stringValue": "x" * 3000}}]}
+    many = [{"key": f"k{number}", "value": {"stringValue": "x"}} for number in range(300)]
+    large = GOOD | {"spanId": "ef" * 8, "attributes": many}
 
     settings.TRANSOM_LIMITS = replace(limits, item_bytes=2000)
     assert (

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 from opentelemetry.proto.trace.v1 import trace_pb2
+from pydantic.alias_generators import to_camel
 
 from handoffs.formats.otlp.decode.result import Decoded, Undecodable
 from handoffs.formats.otlp.spans import Span, SpanEvent
@@ -34,7 +35,7 @@ def from_json(document: object) -> Decoded:
         raise Undecodable(f"The JSON is not an OTLP trace request: {error}.") from error
     decoded = Decoded()
     for entry in request.resource_spans or request.batches or ():
-        resource = _json_attributes(entry.resource.get("attributes") if entry.resource else None)
+        resource = read_attributes(entry.resource.get("attributes") if entry.resource else None)
         for scoped in entry.scope_spans or entry.instrumentation_library_spans or ():
             scope = _clean(str((scoped.scope or scoped.instrumentation_library or {}).get("name") or ""))
             for span in scoped.spans or ():
@@ -103,7 +104,7 @@ def _json_span(span: _JsonSpan, scope: str, resource: dict[str, Any]) -> Span:
         name=_clean(span.name or ""),
         start=int(span.start_time_unix_nano or 0),
         end=int(span.end_time_unix_nano or 0),
-        attributes=_json_attributes(span.attributes),
+        attributes=read_attributes(span.attributes),
         scope=scope,
         resource=resource,
         kind=_json_enum(span.kind, _KINDS),
@@ -112,7 +113,7 @@ def _json_span(span: _JsonSpan, scope: str, resource: dict[str, Any]) -> Span:
         failed=_json_enum(status.code, _CODES) == _ERROR,
         status_message=_clean(status.message or ""),
         events=[
-            SpanEvent(_clean(event.name or ""), int(event.time_unix_nano or 0), _json_attributes(event.attributes))
+            SpanEvent(_clean(event.name or ""), int(event.time_unix_nano or 0), read_attributes(event.attributes))
             for event in span.events or ()
         ],
         links=[[_json_id(link.trace_id, 32), _json_id(link.span_id, 16)] for link in span.links or ()],
@@ -132,7 +133,7 @@ def _json_id(text: str | None, digits: int) -> str:
     raise ValueError(f"{text[:40]!r} is not an id of {digits} hex digits")
 
 
-def _json_attributes(pairs: object, depth: int = 0) -> dict[str, Any]:
+def read_attributes(pairs: object, depth: int = 0) -> dict[str, Any]:
     """An attribute of the wrong shape is left out, and does not cost its span."""
     if not isinstance(pairs, list):
         return {}
@@ -160,7 +161,11 @@ def _json_value(value: object, depth: int) -> Any:
         case {"arrayValue": dict()}:
             return []
         case {"kvlistValue": dict(pairs)}:
-            return _json_attributes(pairs.get("values"), depth + 1)
+            return read_attributes(pairs.get("values"), depth + 1)
+        case dict() if any("_" in key for key in value):
+            # The fields' names in the schema, with a null for each that is not set, as Phoenix writes them.
+            named = {to_camel(key).replace("_", ""): each for key, each in value.items() if each is not None}
+            return _json_value(named, depth)
     return None
 
 

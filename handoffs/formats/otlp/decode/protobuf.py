@@ -10,6 +10,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationSc
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from handoffs.formats.otlp.decode.mending import parse
 from handoffs.formats.otlp.decode.result import Decoded, Undecodable
 from handoffs.formats.otlp.spans import Span, SpanEvent
 
@@ -22,7 +23,7 @@ _LARGEST_SPAN = 64 * 1024 * 1024
 def from_protobuf(data: bytes) -> Decoded:
     """An `ExportTraceServiceRequest` or a `TracesData`, which are the same on the wire."""
     try:
-        resources = trace_pb2.TracesData.FromString(data).resource_spans
+        resources = parse(trace_pb2.TracesData, data).resource_spans
     except DecodeError as error:
         raise Undecodable("The data is not an OTLP trace request in protobuf.") from error
     decoded = Decoded()
@@ -43,7 +44,7 @@ def from_protobuf_file(file: IO[bytes]) -> Iterator[Decoded]:
     decoded, held = Decoded(), 0
     try:
         for span, scope, resource in _spans_in(_Fields(file)):
-            decoded.keep(_protobuf_span(trace_pb2.Span.FromString(span), scope, resource))
+            decoded.keep(_protobuf_span(parse(trace_pb2.Span, span), scope, resource))
             held += len(span) + 1000
             if held > _PIECE_BYTES:
                 yield decoded
@@ -97,11 +98,11 @@ def _spans_in(fields: _Fields) -> Iterator[tuple[bytes, str, dict[str, Any]]]:
         resource: dict[str, Any] = {}
         for number, length in fields.within(size):
             if number == 1:
-                resource = _attributes(Resource.FromString(fields.read(length)).attributes)
+                resource = _attributes(parse(Resource, fields.read(length)).attributes)
             scope = ""
             for inner, inner_length in fields.within(length) if number == 2 else ():
                 if inner == 1:
-                    scope = InstrumentationScope.FromString(fields.read(inner_length)).name
+                    scope = parse(InstrumentationScope, fields.read(inner_length)).name
                 elif inner == 2:
                     yield fields.read(inner_length), scope, resource
 
