@@ -32,15 +32,15 @@ def import_page(request: HttpRequest, viewer: Viewer) -> HttpResponseBase:
     if request.method != "POST":
         return render_page(request, viewer, "imports/page.html", {"section": "runs"})
     viewer.require(Role.AGENT)
-    dropped = _Dropped(viewer, Upload(request, request.GET.get("filename", "")))
+    dropped = _Dropped(viewer, Upload(request, request.GET.get("filename", "")), "inFolder" in request.GET)
     response = StreamingHttpResponse(dropped.reports(), content_type="application/x-ndjson")
     response["X-Accel-Buffering"] = "no"
     return response
 
 
 class _Dropped:
-    def __init__(self, viewer: Viewer, upload: Upload) -> None:
-        self.viewer, self.upload, self.share = viewer, upload, 0.0
+    def __init__(self, viewer: Viewer, upload: Upload, in_folder: bool) -> None:
+        self.viewer, self.upload, self.in_folder, self.share = viewer, upload, in_folder, 0.0
 
     async def reports(self) -> AsyncIterator[str]:
         outcome = asyncio.wrap_future(_IMPORTING.submit(self._outcome))
@@ -57,7 +57,8 @@ class _Dropped:
             imported = self.upload.import_into(viewer.project.pk, sender, viewer.is_admin, progress=self._advance)
             context = self._context(imported)
         except (Refused, Unavailable) as error:
-            context = {"problem": error.message}
+            # A folder of recordings holds other things too.
+            context = {"problem": error.message, "skipped": self.in_folder and error.code == "unknown_format"}
         except Exception:
             logger.exception("An import failed")
             context = {"problem": "Something went wrong in Transom. Its log has the details."}

@@ -7,6 +7,7 @@
   const styles = document.querySelector("#get-started link").cloneNode();
   let queue = Promise.resolve();
   let unfinished = 0;
+  const inFolder = new WeakSet();
 
   const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
@@ -59,7 +60,7 @@
       const isReport = request.status === 200 && request.getResponseHeader("Content-Type")?.includes("ndjson");
       return (isReport && JSON.parse(request.responseText.split("\n").at(-2) ?? "null")) || {};
     };
-    request.open("POST", `${url}?${new URLSearchParams({ filename: file.name })}`);
+    request.open("POST", `${url}?${new URLSearchParams({ filename: file.name, ...(inFolder.has(file) && { inFolder: 1 }) })}`);
     request.setRequestHeader("Content-Type", "application/octet-stream");
     request.setRequestHeader("X-CSRFToken", document.querySelector("meta[name=csrf-token]").content);
     request.upload.onprogress = ({ loaded, total }) => show("Uploading", total ? loaded / total : 0);
@@ -89,6 +90,7 @@
     while ((entries = await new Promise((resolve, reject) => reader.readEntries(resolve, reject))).length) {
       for (const each of entries) if (!each.name.startsWith(".")) files.push(...(await filesIn(each)));
     }
+    for (const file of files) inFolder.add(file);
     return files;
   }
 

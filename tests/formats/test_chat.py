@@ -131,6 +131,18 @@ def test_another_transcript_of_the_same_name_is_another_run_though_it_starts_ali
     assert (runs[3], runs[4]) == (runs[1], runs[0])
 
 
+def test_a_renamed_copy_is_the_same_run(files):
+    other = [*MAGENTIC[:3], {"role": "WebSurfer", "content": "Nothing found."}]
+    files.upload("log.jsonl", MAGENTIC[:2])
+    runs = [files.run_of("log.jsonl", each) for each in (MAGENTIC, other)]
+
+    for run, messages in zip(runs, (MAGENTIC, other), strict=True):
+        receipt = files.upload("log (1).json", json.dumps({"messages": messages}, sort_keys=True).encode())
+        assert (receipt["accepted"], receipt["duplicates"], receipt["runIds"]) == (0, len(messages), [run])
+    assert sorted(files.run_ids()) == sorted(runs)
+    assert files.run(runs[0])["name"] == "log.jsonl"
+
+
 def test_a_file_of_several_conversations_is_a_run_for_each(files):
     receipt = files.upload("set.jsonl", [{"messages": GROUP}, {"messages": MAGENTIC}])
     assert [len(files.packets(run)) for run in receipt["runIds"]] == [2, 3]

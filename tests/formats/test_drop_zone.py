@@ -13,6 +13,12 @@ DROP = """([name, text]) => {
   dataTransfer.items.add(new File([text], name));
   document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
 }"""
+DROP_FOLDER = """([name, text]) => {
+  const unread = [{ name, isFile: true, file: (take) => take(new File([text], name)) }];
+  const folder = { isDirectory: true, createReader: () => ({ readEntries: (take) => take(unread.splice(0)) }) };
+  const dataTransfer = { types: ["Files"], items: [{ kind: "file", webkitGetAsEntry: () => folder }] };
+  document.body.dispatchEvent(Object.assign(new Event("drop", { bubbles: true }), { dataTransfer }));
+}"""
 
 
 def test_a_file_dropped_on_the_empty_runs_list_keeps_its_outcome_when_the_list_fills(server, page):
@@ -38,6 +44,16 @@ def test_chosen_files_are_imported_one_by_one(server, page, tmp_path):
     expect(cards.nth(0)).to_contain_text("is in no known format")
     expect(cards.nth(1)).to_contain_text("3 new records")
     assert {event["origin"] for event in api.items("events")} == {"sender"}
+
+
+def test_what_else_is_in_a_claude_code_folder_is_skipped_without_alarm(server, page):
+    project, _ = server.new_project()
+    page.goto(f"/p/{project}/import/")
+    page.evaluate(DROP, ["agent-a01.meta.json", '{"agentType": "Explore", "description": "Find the tests"}'])
+    page.evaluate(DROP_FOLDER, ["result.txt", "42 passed"])
+
+    expect(page.locator("#import-results article")).to_contain_text(["Skipped: it only labels", "Skipped, as it is"])
+    expect(page.locator("#import-results .is-failed")).to_have_count(0)
 
 
 def test_the_lines_to_paste_work(server, page):

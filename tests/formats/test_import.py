@@ -134,6 +134,31 @@ def test_a_file_in_no_known_format_is_refused_with_those_that_are(files, content
     assert "OTLP" in reply.json()["message"]
 
 
+@pytest.mark.parametrize(
+    ("items", "cause"),
+    [
+        ([{"event": "page_view", "actor": "u1", "timestamp": 1790000000}] * 3, "such as page_view"),
+        ([{"name": "viewport", "content": "width=device-width"}, {"name": "robots", "content": "all"}], "conversation"),
+        ([{"name": name, "role": "CEO", "content": "Great!", "rating": 5} for name in "ABA"], "conversation"),
+        ([{"type": "click", "sessionId": "s1"}], "none is a message"),
+        ([{"data": [{"id": "t1", "htmlPath": "/t1", "observations": ["o1"]}]}], "without their observations"),
+    ],
+)
+def test_unrelated_json_is_refused_with_the_cause(files, items, cause):
+    reply = files.post("site.json", items)
+
+    assert (reply.status_code, reply.json()["code"], files.run_ids()) == (422, "unknown_format", [])
+    assert cause in reply.json()["message"]
+
+
+def test_a_real_log_may_start_with_unknown_events_and_a_chat_may_have_no_roles(files):
+    said = {"event": "message.posted", "actor": "planner", "details": {"text": "Go."}}
+
+    assert files.upload("log.jsonl", [*[{"event": "cache.warmed"}] * 1001, said])["accepted"] == 1002
+    assert files.run_of("own.jsonl", [{"event": "cache.warmed", "runId": "r1"}]) == "r1"
+    assert files.upload("chat.jsonl", [{"name": name, "content": "Hi"} for name in "ABA"])["format"] == "chat"
+
+
 def test_events_with_no_run_or_id_are_one_run_that_is_not_over(files):
     said = {"event": "message.posted", "actor": "planner", "details": {"text": "Again."}}
     sent = {

@@ -1,14 +1,17 @@
 """Which format a file is in, and its entries as the items that are stored."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol
 
-from handoffs.formats import ahp, chat, claude_code, mailman, orca, otlp
+from handoffs.formats import chat, claude_code, otlp
+from handoffs.formats.files import kinds, saved_traces
 from handoffs.formats.files.detect import Source
-from handoffs.formats.files.json_stream import CONVERSATIONS, Entry
+from handoffs.formats.files.json_stream import Entry
+from handoffs.formats.files.saved_traces.scopes import Scopes
 from handoffs.formats.records import Infer, Record
 from handoffs.formats.registry import Item, read_item
 from handoffs.protocol.events import Event, check_limits
@@ -16,15 +19,17 @@ from handoffs.protocol.json_values import Json, brief, fingerprint
 from handoffs.protocol.redaction import alike
 from handoffs.protocol.refusals import Refused
 
-KNOWN = (
-    "Transom's events and exports, AHP packets, Mailman's packets, trace and traces.db, Orca's packets, "
-    "OTLP traces (protobuf, JSON or Tempo), chat transcripts and Claude Code transcripts"
-)
-_LOOKED_AT = 1000
 _EXTENSION = re.compile(r"(?<=.)\.\w{1,10}$")
 
-Stored = Callable[[list[str]], dict[str, Json]]
-"""The bodies of those of these records that the project has."""
+
+class Stored(Protocol):
+    """What the project has already."""
+
+    def bodies(self, keys: list[str]) -> dict[str, Json]: ...
+
+    def key_linked_to(self, link: str) -> str | None: ...
+
+    def run_ending_in(self, suffix: str) -> str | None: ...
 
 
 class Recording:
@@ -72,19 +77,46 @@ class Recording:
         return [item]
 
 
-class _Traces(Recording):
+class Traces(Recording):
+    def items(self) -> Iterator[tuple[Entry, Item]]:
+        self._scopes = Scopes()
+        if self.kind != otlp.FORMAT:
+            for entry in self.source.entries():
+                for found in saved_traces.find(entry.whole(), {}):
+                    if found.format in saved_traces.FORMATS:
+                        with suppress(ValueError):
+                            self._scopes.note(saved_traces.read(found))
+        return super().items()
+
     def _read(self, entry: Entry, position: int) -> list[Item]:
-        decoded = entry.value
-        if not isinstance(decoded, otlp.Decoded):
-            for key, fields in reversed(entry.within):
-                decoded = fields | {key: [decoded]}
-            if not otlp.is_otlp(decoded):
-                raise Refused("invalid_event", "This is not an OTLP trace request: it has no resourceSpans")
-            try:
-                decoded = otlp.from_json(decoded)
-            except otlp.Undecodable as error:
-                raise Refused("invalid_event", str(error)) from None
-        return [*decoded.records, *(Refused("invalid_event", reason) for reason in decoded.rejected)]
+        if isinstance(entry.value, otlp.Decoded):
+            pieces = [entry.value]
+        else:
+            pieces = [self._decode(found) for found in saved_traces.find(entry.whole(), {})]
+        items: list[Item] = []
+        for piece in pieces:
+            items += [*piece.records, *(Refused("invalid_event", reason) for reason in piece.rejected)]
+        return items
+
+    def _decode(self, found: saved_traces.Found) -> otlp.Decoded:
+        decoded = otlp.Decoded()
+        try:
+            if found.format == otlp.FORMAT:
+                return otlp.from_json(found.item)
+            span = saved_traces.read(found)
+        except otlp.Undecodable as error:
+            decoded.rejected.append(str(error))
+        except ValueError as error:
+            decoded.rejected.append(f"This cannot be read as a span: {error}")
+        else:
+            span.scope = self._scopes.of(span)
+            decoded.keep(span if span.end or not span.span_id.strip("0") else saved_traces.as_start(span))
+        return decoded
+
+
+class _Empty(Recording):
+    def items(self) -> Iterator[tuple[Entry, Item]]:
+        return iter(())
 
 
 class _ClaudeCode(Recording):
@@ -107,22 +139,31 @@ class _ClaudeCode(Recording):
 class _Chat(Recording):
     def scan(self, stored: Stored) -> None:
         """Read the file through once, as a message's meaning depends on those after it."""
-        # Two runs of one task start alike. A file that differs from what was imported under its name is another.
-        while difference := self._first_difference(stored):
-            self.identity = fingerprint([self.identity, difference])[:16]
         self._explicit: set[int] = set()
         self._times: dict[int, int] = {}
         self.conversations: dict[str, chat.Conversation] = {}
-        for entry in self.source.entries():
+        content = fingerprint(self.given_run)
+        for position, entry in enumerate(self.source.entries()):
             if chat.recognises(entry.value):
                 try:
                     message = chat.read_message(entry.value)
+                    content = fingerprint([content, position, max(1, entry.conversation), entry.value])
                 except RecursionError:
                     continue
                 if message.target:
                     self._explicit.add(entry.conversation)
                 if message.at is not None:
                     self._times.setdefault(entry.conversation, message.at)
+        # Each record is linked to the content of the file that brought it, so that a copy finds it under any name.
+        self._link = f"{chat.FORMAT}-file:{content}"
+        if key := stored.key_linked_to(self._link):
+            self.identity = key.split(":")[1]
+            if run := stored.run_ending_in(f"-{self.identity[:8]}"):
+                self._stem = run.rpartition("-")[0]
+            return
+        # Two runs of one task start alike. A file that differs from what was imported under its name is another.
+        while difference := self._first_difference(stored):
+            self.identity = fingerprint([self.identity, difference])[:16]
 
     def adapter(self, now: int) -> Infer:
         return partial(chat.infer, self.conversations, now)
@@ -133,7 +174,7 @@ class _Chat(Recording):
     def _first_difference(self, stored: Stored) -> tuple[str, Any] | None:
         entries = enumerate(self.source.entries())
         while chunk := {self._key(position): entry.value for position, entry in islice(entries, 50)}:
-            known = stored(list(chunk))
+            known = stored.bodies(list(chunk))
             if not known:
                 break
             for key, message in chunk.items():
@@ -161,22 +202,16 @@ class _Chat(Recording):
             run, name = (f"{self.run}-{number}", f"{self.name} ({number})") if is_apart else (self.run, self.name)
             explicit, first_time = entry.conversation in self._explicit, self._times.get(entry.conversation)
             self.conversations[group] = chat.Conversation(group, run, name, explicit, first_time)
-        return [Record(chat.FORMAT, self._key(position), entry.value, group=group)]
+        return [Record(chat.FORMAT, self._key(position), entry.value, self._link, group)]
 
 
 def recognise(source: Source, name: str, run: str | None, stored: Stored) -> Recording:
-    """The first entry that is in a known format gives the file's. Raises Refused if there is none."""
-    problem = "it is empty"
-    for number, entry in enumerate(islice(source.entries(), _LOOKED_AT)):
-        first = entry.value
-        if kind := _kind(entry):
-            break
-        if number == 0:
-            problem = _why_not(entry)
-    else:
-        raise Refused("unknown_format", f"{brief(name, 200)} is in no known format: {problem}. Transom reads {KNOWN}.")
-    if kind == otlp.FORMAT:
-        return _Traces(source, name, kind, None, run)
+    """Raises Refused if the file is in no known format."""
+    kind, first = kinds.kind_of(source.entries(), name)
+    if kind == otlp.FORMAT or kind in saved_traces.FORMATS:
+        return Traces(source, name, kind, None, run)
+    if kind == kinds.SUBAGENT_NOTE:
+        return _Empty(source, name, kind, None, run)
     if kind == claude_code.FORMAT:
         return _ClaudeCode(source, name, kind, first, run)
     if kind == chat.FORMAT:
@@ -184,35 +219,3 @@ def recognise(source: Source, name: str, run: str | None, stored: Stored) -> Rec
         recording.scan(stored)
         return recording
     return Recording(source, name, kind, first, run)
-
-
-def _kind(entry: Entry) -> str | None:
-    item, holder = entry.value, entry.within[0][0] if entry.within else None
-    if isinstance(item, otlp.Decoded):
-        return otlp.FORMAT if item.records or item.rejected else None
-    if not isinstance(item, dict):
-        return None
-    if holder in otlp.RESOURCE_LISTS or (otlp.is_otlp(item) and "event" not in item):
-        return otlp.FORMAT
-    if "transomExport" in item and "event" not in item:
-        return "export"
-    if mailman.recognises(item) and "packetId" in item:
-        return mailman.FORMAT
-    if orca.recognises(item) and "id" in item:
-        return orca.FORMAT
-    if ahp.recognises(item):
-        return "ahp"
-    if isinstance(item.get("event"), str) and holder not in CONVERSATIONS:
-        return "events"
-    if claude_code.recognises(item) and not chat.recognises(item):
-        return claude_code.FORMAT
-    return chat.FORMAT if chat.recognises(item) else None
-
-
-def _why_not(entry: Entry) -> str:
-    where = f"line {entry.line}" if entry.line else "its start"
-    if isinstance(entry.value, Refused):
-        return f"{where} cannot be read ({entry.value.message.removesuffix('.')})"
-    if isinstance(entry.value, dict) and entry.value:
-        return f"{where} is an object with {brief(', '.join(islice(entry.value, 8)), 200)}"
-    return f"{where} holds no record"

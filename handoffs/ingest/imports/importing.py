@@ -19,8 +19,9 @@ from handoffs.ingest.inferred_events import take_records
 from handoffs.ingest.refusal_log import note_refusals
 from handoffs.ingest.submit import Receipt
 from handoffs.ingest.traces import finish_import
+from handoffs.ingest.traces.fitting import fitted
 from handoffs.ingest.traces.spans import Spans
-from handoffs.models import RecordRow
+from handoffs.models import RecordRow, RunRow
 from handoffs.protocol.events import Event, Sender
 from handoffs.protocol.json_values import DECODER, Json
 from handoffs.protocol.refusals import MIB, Refused
@@ -90,13 +91,14 @@ def import_file(
     the share that is stored, from 0 to 1. Only an admin's import of an export is trusted with Transom's own events.
     """
     with detect.opened(path, submit.limits()) as source:
-        recording = readers.recognise(source, name, run_id, partial(_stored, project_id))
+        recording = readers.recognise(source, name, run_id, _Stored(project_id))
         work = _Import(project_id, recording, sender, restores=is_admin and recording.kind == "export")
         imported = Imported(recording.kind)
         trace_ids: dict[str, None] = {}
         for batch in _batches(work.items()):
-            if recording.kind == otlp.FORMAT:
-                spans = Spans.read(project_id, [item for _, item in batch])
+            if isinstance(recording, readers.Traces):
+                items = fitted(project_id, [item for _, item in batch], are_copies=recording.kind != otlp.FORMAT)
+                spans = Spans.read(project_id, items)
                 trace_ids |= dict.fromkeys(spans.trace_ids)
                 imported.add(batch, write(project_id, partial(spans.store, sender, _SPANS_DELAY), []))
             else:
@@ -191,5 +193,18 @@ def _batches(items: Iterable[tuple[Entry, Item]]) -> Iterator[Batch]:
         yield batch
 
 
-def _stored(project_id: int, keys: list[str]) -> dict[str, Json]:
-    return {key: DECODER.decode(body) for key, body in sql.select(RecordRow, "key, body", project_id, "key", keys)}
+@dataclass
+class _Stored:
+    project_id: int
+
+    def bodies(self, keys: list[str]) -> dict[str, Json]:
+        rows = sql.select(RecordRow, "key, body", self.project_id, "key", keys)
+        return {key: DECODER.decode(body) for key, body in rows}
+
+    def key_linked_to(self, link: str) -> str | None:
+        keys = RecordRow.objects.filter(project_id=self.project_id, link=link).values_list("key", flat=True)
+        return next(iter(keys[:1]), None)
+
+    def run_ending_in(self, suffix: str) -> str | None:
+        rows = RunRow.objects.filter(project_id=self.project_id, run_id__endswith=suffix)
+        return next(iter(rows.values_list("run_id", flat=True)[:1]), None)

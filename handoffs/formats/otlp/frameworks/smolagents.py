@@ -27,6 +27,9 @@ def read(span: Span) -> SpanFacts:
         facts.kind = Kind.STEP
     elif facts.kind is Kind.MODEL:
         first = span.text("llm.input_messages.1.message.contents.0.message_content.text") or ""
+        if not first and isinstance(asked := mapping(span.json("input.value")).get("messages"), list):
+            # Langfuse drops those attributes, which leaves the repr of each message.
+            first = "".join(map(str, asked[1:2])).replace("\\n", "\n").replace("\\'", "'")
         if managed := _MANAGED.search(first[:10_000]):
             facts.notes["agent"], facts.task = identifier(managed[1]), words(managed[2])
             facts.input = value({"task": managed[2]})
@@ -46,7 +49,9 @@ def arrange(tree: SpanTree) -> None:
         own = [each for each in inside if each.kind is Kind.STEP]
         if agent.assumed and own:
             agent.end = own[-1].end
-            around = [each for each in steps if each.start < agent.start and agent.end < each.end]
+            # A saved trace may have only milliseconds, in which both steps end at once.
+            others = (each for each in steps if each.parent != agent.id)
+            around = [each for each in others if each.start < agent.start and agent.end <= each.end]
             if around:
                 tree.move(agent, around[-1].id)
                 agent.ending, agent.error = Ending.FAILED, own[-1].error or around[-1].error or "It raised an error."
