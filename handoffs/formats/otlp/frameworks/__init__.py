@@ -32,7 +32,7 @@ from handoffs.formats.records import Record
 
 logger = logging.getLogger(__name__)
 
-FACTS_VERSION = 1
+FACTS_VERSION = 2
 """Raise it when a `read` changes. Stored facts of another version are read again from their spans."""
 
 _MODULES = (

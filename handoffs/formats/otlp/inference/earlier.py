@@ -25,6 +25,8 @@ class EarlierTurn(Struct, omit_defaults=True):
     sources: list[str | None] = []
     """The ids of the turns before it."""
     offers: list[EarlierOffer] = []
+    handoff: tuple[str, str, list[str]] | None = None
+    """If it may run again: its packet's source, basis and what it consumes."""
 
 
 class Request(Struct, omit_defaults=True):
@@ -45,12 +47,12 @@ class Earlier(Struct, omit_defaults=True):
 
 
 def remember(turns: list[Turn], nested: set[Turn]) -> list[EarlierTurn]:
-    """The last turns at the top of a run, the nodes that a join may yet wait for, and all that are paused."""
+    """The last turns at the top of a run, the nodes that a join may yet wait for, and all that may go on."""
     live = [turn for turn in turns if turn.packets and not turn.continued]
     top = [turn for turn in live if turn not in nested]
     last_step = max((turn.step for turn in top if turn.step is not None), default=None)
     recent = top[-_RECENT:] if last_step is None else [t for t in top if t.step == last_step or not t.followed]
-    kept = set(recent).union(turn for turn in live if turn.ending is Ending.PAUSED)
+    kept = set(recent).union(turn for turn in live if turn.ending is Ending.PAUSED or turn.may_be_retried)
     return [_remembered(turn, turn not in nested) for turn in live if turn in kept][-_MOST:]
 
 
@@ -64,7 +66,10 @@ def _remembered(turn: Turn, is_top: bool) -> EarlierTurn:
     offers = [offered(each) for each in turn.offers[:_MOST] if not each.taken and not each.transfer.refused]
     sources = [each.turn.facts.id if each.turn else None for each in turn.sources[:_RECENT]]
     packets = [each.id for each in turn.packets[:_MOST]]
-    return EarlierTurn(facts, packets, is_top, turn.followed, sources, offers)
+    first = turn.packets[0]
+    may_run_again = own.attempt_of and turn.ending is not Ending.DONE
+    handoff = (first.source, first.basis, first.consumes[:_MOST]) if may_run_again else None
+    return EarlierTurn(facts, packets, is_top, turn.followed, sources, offers, handoff)
 
 
 def offered(offer: Offer) -> EarlierOffer:
@@ -80,6 +85,8 @@ def recall(earlier: Earlier, run: str) -> tuple[list[Turn], list[Turn]]:
         turn.served = facts.input
         turn.request, turn.objective, turn.followed, turn.earlier = facts.request, facts.task, each.followed, True
         turn.packets = [Packet(id, "", turn.name, turn.start, facts.record, earlier=True) for id in each.packets]
+        if each.handoff:
+            turn.packets[0].source, turn.packets[0].basis, turn.packets[0].consumes = each.handoff
         turn.sources = [Source(turns.get(id), "order") for id in each.sources if id is None or id in turns]
         turn.offers = [recall_offer(offer, turn) for offer in each.offers]
         turns[facts.id] = turn

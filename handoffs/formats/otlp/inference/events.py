@@ -67,6 +67,7 @@ def created(run: str, packet: Packet) -> Planned:
         "possibleSources": packet.possible_sources,
         "joins": packet.joins,
         "loop": packet.loop,
+        "meta": {"retryOf": packet.retry_of} if packet.retry_of else None,
         "ackTimeoutMs": 0,
     }
     return Planned("packet.created", run, packet.id, packet.source, packet.at, packet.record, details)

@@ -17,6 +17,9 @@ def assign_packets(trace_id: str, turn: Turn, request: Request) -> None:
             turn.continues.served,
         )
         return
+    if turn.retries:
+        _assign_retry(trace_id, turn, turn.retries)
+        return
     turn.continues, turn.sources = None, turn.sources or [Source(None)]
     # In a fan-in, the first by name has the work. Which branch ended first is chance.
     sources = sorted(turn.sources, key=lambda each: each.turn.name if each.turn else "")
@@ -48,6 +51,26 @@ def assign_packets(trace_id: str, turn: Turn, request: Request) -> None:
         turn.packets.append(packet)
         if offer:
             offer.packet = packet
+
+
+def _assign_retry(trace_id: str, turn: Turn, failed: Turn) -> None:
+    """The failed packet ended in an earlier trace, so the same handoff is made again."""
+    first, *branches = failed.packets
+    turn.objective, turn.served = failed.objective, failed.served
+    packet = Packet(
+        packet_id(trace_id, turn.facts.id),
+        first.source,
+        turn.name,
+        turn.start,
+        turn.facts.record,
+        first.basis,
+        parent=turn.owner.packets[0].id if turn.owner and turn.owner.packets else None,
+        consumes=[*first.consumes, *(each.id for each in branches)][:_MOST_CONSUMED],
+        payload=turn.input,
+        objective=turn.objective,
+        retry_of=first.id,
+    )
+    turn.packets.append(packet)
 
 
 def open_packet(offer: Offer, source: Turn) -> Packet:
@@ -105,7 +128,9 @@ def _objective(turn: Turn, source: Source, request: Value | None) -> Value | Non
     if stated:
         return stated
     if source.turn:
-        return _group_request(turn) or source.turn.served or request
+        # The state that a node gives its subgraph may end in a prompt of another node's.
+        is_in_subgraph = turn.step is not None and turn.owner is not None and turn.call is None
+        return (source.turn.served if is_in_subgraph else None) or _group_request(turn) or source.turn.served or request
     if turn.owner is None:
         return request or _group_request(turn) or _own_request(turn)
     if turn.call:

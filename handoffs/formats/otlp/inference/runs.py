@@ -9,7 +9,7 @@ from handoffs.formats.otlp.inference.loops import mark_laps, mark_stopped_loop
 from handoffs.formats.otlp.inference.packets import assign_packets
 from handoffs.formats.otlp.inference.sources import Sources
 from handoffs.formats.otlp.inference.teams import Team
-from handoffs.formats.otlp.inference.turns import Offer, Turn
+from handoffs.formats.otlp.inference.turns import Offer, Source, Turn
 from handoffs.formats.otlp.span_facts import Ending, Kind, SpanFacts
 from handoffs.formats.otlp.span_tree import SpanTree
 
@@ -37,6 +37,7 @@ class RunPart:
         self.recalled, self._recalled_tops = recall(earlier, id)
         self.team = Team(earlier, [turn for turn in self._recalled_tops if turn.facts.team])
         self._resume()
+        self._retry()
         scopes: dict[tuple[Turn | None, str | None], list[Turn]] = {(None, None): []}
         for turn in turns:
             scopes.setdefault((turn.owner, turn.call.id if turn.call else None), []).append(turn)
@@ -80,6 +81,15 @@ class RunPart:
             if turn.ending is Ending.PAUSED:
                 paused[key] = turn
 
+    def _retry(self) -> None:
+        """A graph that failed may be run on from its checkpoint, in a later trace."""
+        failed = {
+            turn.facts.attempt_of: turn for turn in self.recalled if turn.may_be_retried and turn.packets[0].source
+        }
+        for turn in self.turns:
+            if found := failed.pop(turn.facts.attempt_of, None):
+                turn.retries, turn.sources, found.continued = found, [Source(found)], True
+
     def _link(self, turns: list[Turn], is_top: bool) -> None:
         in_team, others = [turn for turn in turns if turn.facts.team], [turn for turn in turns if not turn.facts.team]
         self._find_sources([*(self._graph_before(others[0]) if is_top and others else ()), *others], [])
@@ -100,7 +110,7 @@ class RunPart:
             return []
         graph = first.groups[-1]
         is_next = graph.ending is Ending.OPEN and first.step == max(turn.step or 0 for turn in nodes) + 1
-        if not (graph.resumes or first.continues or is_next):
+        if not (graph.resumes or first.continues or first.retries or is_next):
             return []
         for turn in nodes:
             turn.groups = first.groups

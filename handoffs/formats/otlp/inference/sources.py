@@ -93,7 +93,8 @@ class Sources:
                 self._offers.setdefault(offer.transfer.target, []).append(offer)
 
     def _find_in_graph(self, nodes: list[Turn]) -> None:
-        steps = Steps(nodes[-1].groups[-1].edges if nodes[-1].groups else [], self._data)
+        awaited = {name for node in nodes for name in node.facts.sources}
+        steps = Steps(nodes[-1].groups[-1].edges if nodes[-1].groups else [], awaited, self._data)
         nodes = sorted((node for node in nodes if not node.continued), key=lambda node: node.step or 0)
         batches = [list(batch) for _, batch in groupby(nodes, lambda node: node.step)]
         for batch, upcoming in zip(batches, [*batches[1:], []], strict=False):

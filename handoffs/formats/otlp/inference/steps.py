@@ -13,7 +13,9 @@ _ByName = Mapping[str, Sequence[Turn]]
 
 
 class Steps:
-    def __init__(self, edges: list[tuple[str, str]], data: DataFlow) -> None:
+    def __init__(self, edges: list[tuple[str, str]], awaited: set[str], data: DataFlow) -> None:
+        """`awaited` are the nodes that some join names."""
+        self._awaited = awaited
         self._edges, self._data = {(source, target) for source, target in edges}, data
         self._listed = {source for source, _ in edges}
         self._certain: set[tuple[str, str]] = set()
@@ -101,11 +103,18 @@ class Steps:
             # A branch that wrote nothing to know it by is taken to join the others.
             silent = [name for name, turns in candidates.items() if not turns[0].followed and not _has_router(turns[0])]
             silent = [name for name in silent if not self._data.is_traceable(candidates[name][0])]
+            silent = [name for name in silent if self._may_lead(candidates[name][0], nodes[0])]
             _add_sources(nodes[0], before, dict.fromkeys(silent, "order"))
         for node in nodes:
             waiting = {name: turns for name, turns in self._waiting.items() if not turns[0].followed}
             ready = {name: turns for name, turns in waiting.items() if name != node.name and not _has_router(turns[0])}
             _add_sources(node, ready, self._evidence(node, ready) if len(nodes) == 1 else {})
+
+    def _may_lead(self, source: Turn, node: Turn) -> bool:
+        """Whether to guess at a plain edge. One from a node to itself would never end."""
+        if source.name == node.name:
+            return _has_router(source)
+        return source.name not in self._awaited or source.name in node.facts.sources
 
     def _evidence(self, node: Turn, candidates: _ByName) -> dict[str, str]:
         names = list(candidates)[:_MOST_BRANCHES]
@@ -116,7 +125,11 @@ class Steps:
         if self._edges and (len(routed) < len(listed) or len(listed) == 1):
             # An edge that a router guards is listed whether or not it was taken.
             certain = len(listed) == 1 and not node.sources
-            return {
+            # A node that only a `Send` reaches is missing from the list, with its edges.
+            unlisted = [
+                name for name in names if name not in self._listed and candidates[name][0].facts.separate is not None
+            ]
+            return {name: "data" for name in unlisted if self._data.read(node, candidates[name][0], firsts)} | {
                 name: "stated"
                 for name in listed
                 if certain or name not in routed or self._data.read(node, candidates[name][0], firsts)
@@ -130,7 +143,8 @@ class Steps:
 
     def _guess(self, node: Turn, candidates: _ByName, is_alone: bool) -> None:
         listed = {name: turns for name, turns in candidates.items() if (name, node.name) in self._edges}
-        candidates = listed or candidates
+        likely = {name: turns for name, turns in candidates.items() if self._may_lead(turns[0], node)}
+        candidates = listed or likely or candidates
         unfollowed = [name for name, turns in candidates.items() if not turns[0].followed]
         if is_alone and unfollowed:
             chosen = unfollowed

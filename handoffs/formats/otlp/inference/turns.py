@@ -23,6 +23,7 @@ class Packet:
     possible_sources: list[str] = field(default_factory=list)
     joins: str | None = None
     loop: dict[str, object] | None = None
+    retry_of: str | None = None
     earlier: bool = False
     """An earlier trace created it."""
 
@@ -81,12 +82,18 @@ class Turn:
     continues: "Turn | None" = None
     """The turn whose packet it goes on with."""
     continued: bool = False
+    retries: "Turn | None" = None
+    """The turn that failed at the same task in an earlier trace."""
     earlier: bool = False
     """It is from an earlier trace."""
 
     @property
     def step(self) -> int | None:
         return self.facts.step if self.groups or self.earlier else None
+
+    @property
+    def may_be_retried(self) -> bool:
+        return self.ending is Ending.FAILED and self.facts.attempt_of is not None
 
     @property
     def model_calls(self) -> list[SpanFacts]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from handoffs.formats.otlp.frameworks.langgraph.fields import restore_fields
 from handoffs.formats.otlp.span_facts import Ending, Kind, SpanFacts, assumed
 from handoffs.formats.otlp.span_tree import SpanTree
 
@@ -11,6 +12,7 @@ _PREBUILT = re.compile(
 )
 """The nodes of a prebuilt agent, its middleware included."""
 _RUNNABLE = re.compile(r"Runnable.*|Chat[A-Z].*|Azure.*|.*(Template|Parser|Retriever|Chain|Executor|LLM)")
+_PARSING = re.compile(r".*OutputParser")
 _UNNAMED = "LangGraph"
 
 Path = tuple[str, ...]
@@ -27,7 +29,7 @@ def arrange(tree: SpanTree) -> None:
         # The tasks of the functional API run directly inside their entrypoint, which calls each of them.
         if graph and graph.kind is not Kind.AGENT:
             graphs.setdefault(graph.id, []).append(node)
-    _restore_fields(ours)
+    restore_fields(tree, graphs)
     for graph in filter(None, map(tree.get, graphs)):
         _read_graph(tree, graph, graphs[graph.id])
     _join_lone_agents(tree)
@@ -114,18 +116,6 @@ def _add_running_nodes(tree: SpanTree, ours: list[SpanFacts], nodes: dict[Path, 
             tree.move(facts, node_at(_path(facts), facts, facts.parent).id)
 
 
-def _restore_fields(ours: list[SpanFacts]) -> None:
-    """A state of one text was written as that text. Where a fuller state has it too, that gives the field's name."""
-    names: dict[str, set[str]] = {}
-    for facts in ours:
-        for key, name in facts.notes.get("fields", {}).items():
-            names.setdefault(key, set()).add(name)
-    for facts in ours:
-        for state in (facts.input, facts.output) if facts.kind is not Kind.TOOL else ():
-            if state and state.partial and len(names.get(state.digest, ())) == 1:
-                (state.field,), state.partial = names[state.digest], False
-
-
 def _read_graph(tree: SpanTree, graph: SpanFacts, nodes: list[SpanFacts]) -> None:
     for node in nodes:
         if (node.name or "").startswith("__"):
@@ -180,6 +170,11 @@ def _join_lone_agents(tree: SpanTree) -> None:
                 agent.kind = Kind.OTHER
 
 
+def _is_chain(tree: SpanTree, facts: SpanFacts) -> bool:
+    """A model's reply of one word looks like a router's choice once a parser has made it text."""
+    return any(_PARSING.fullmatch(each.name or "") for each in (facts, *tree.children(facts.id)[-1:]))
+
+
 def _place_transfers(tree: SpanTree, ours: list[SpanFacts]) -> None:
     by_tools: dict[str, Counter[str | None]] = {}
     for facts in ours:
@@ -188,7 +183,7 @@ def _place_transfers(tree: SpanTree, ours: list[SpanFacts]) -> None:
             continue
         if facts.kind is not Kind.TOOL:
             # Only a node's own child can be its router. A graph that a node runs repeats the node's Command.
-            if not facts.notes.get("router") or facts.parent != node.id:
+            if not facts.notes.get("router") or facts.parent != node.id or _is_chain(tree, facts):
                 facts.transfers = []
             continue
         if facts.notes.get("leaves") and _path(node) == _path(facts) and (outer := tree.above(node, Kind.AGENT)):

@@ -29,6 +29,8 @@ _PARENT = "__parent__"
 _SEND = re.compile(r"""Send\(node=(['"])(.+?)\1(?:, arg=\{'(\w+)': '([^'\\]*)'\})?""")
 _RAISED_NAMES = re.compile(r"goto=[\[(]?((?:'[^']+',? ?)+)[\])]?\)$")
 _RAISED_SENDS = re.compile(r"(?:goto=[\[(]?|\), )(Send\(node='[^']+')")
+_ID = re.compile(r"(?:^|_)id$|[a-z]Id$")
+_ASKED = re.compile(r"(?:^|_)(?:query|question|request|input|task|topic|goal|message)$")
 _ROUTE = re.compile(r"[\w .:-]{1,100}")
 
 
@@ -86,16 +88,17 @@ def _chain(span: Span, metadata: Json, path: list[str]) -> SpanFacts:
         returned = value(command.get("update")) if command else returned
     elif path and not metadata.get("lc_agent_name") and (routes := _routes(returned)):
         facts.transfers, facts.notes = [route for route, _ in routes], {"router": True}
-        sent = {key: each for _, fields in routes for key, each in fields.items()}
-        facts.notes["fields"] = _fields(given) | sent
+        sent = [pair for _, fields in routes for pair in fields.items()]
+        facts.notes |= {"given": _fields(given), "returned": sent}
         return facts
     facts.input, facts.output = given, returned
     facts.request = _request(given)
     facts.resumes = span.text("input.value") == "null" or {"resume", "goto"} <= mapping(given and given.data).keys()
     if "traceloop.entity.input" in span.attributes and given is None:
         facts.resumes = True
-    if openinference.KIND in span.attributes and (fields := _fields(given) | _fields(returned)):
-        facts.notes["fields"] = fields
+    if openinference.KIND in span.attributes:
+        sides = {"given": _fields(given), "returned": _fields(returned)}
+        facts.notes |= {side: fields for side, fields in sides.items() if fields}
     return facts
 
 
@@ -106,7 +109,7 @@ def _state(span: Span, side: str) -> Value | None:
     text = span.text(f"{side}.value")
     found = None if text == "null" else content(text)
     if found and isinstance(found.data, str):
-        # OpenInference writes an object with one string as that string. `graphs` may find the field's name elsewhere.
+        # OpenInference writes an object with one string as that string. `fields` may find the field's name elsewhere.
         found.partial = True
     return found
 
@@ -115,18 +118,19 @@ def _listed(found: Value | None) -> list[Any]:
     return [] if found is None else found.data if isinstance(found.data, list) else [found.data]
 
 
-def _fields(state: Value | None) -> dict[str, str]:
-    """The names of a state's text fields, by the digests of their values."""
+def _fields(state: Value | None) -> list[tuple[str, str]]:
+    """A state's text fields, each as the digest of its value and its name."""
     texts = [(key, each) for key, each in mapping(state and state.data).items() if each and isinstance(each, str)]
-    return {Value.digest_of(each): name for key, each in texts[:_MOST_FIELDS] if (name := identifier(key))}
+    return [(Value.digest_of(each), name) for key, each in texts[:_MOST_FIELDS] if (name := identifier(key))]
 
 
 def _request(state: Value | None) -> Value | None:
     fields = mapping(state and state.data)
     if "messages" in fields:
         return words(messages.last_request(fields["messages"])) or task_in(state)
-    texts = [each for each in fields.values() if each and isinstance(each, str)]
-    return task_in(state) or (words(texts[0]) if len(texts) == 1 and "resume" not in fields else None)
+    texts = {key: each for key, each in fields.items() if each and isinstance(each, str) and not _ID.search(key)}
+    asked = [each for key, each in texts.items() if len(texts) == 1 or _ASKED.search(key)]
+    return task_in(state) or (words(asked[0]) if len(asked) == 1 and "resume" not in fields else None)
 
 
 def _read_triggers(facts: SpanFacts, metadata: Json) -> None:
@@ -144,7 +148,8 @@ def _tool(span: Span, metadata: Json) -> SpanFacts:
     facts = genai.tool(span)
     if "traceloop.entity.input" in span.attributes:
         wrapped = mapping(span.json("traceloop.entity.input"))
-        facts.input, facts.output = value(wrapped.get("inputs") or wrapped.get("input_str")), _state(span, "output")
+        facts.input = value(wrapped.get("inputs") or None) or content(wrapped.get("input_str"))
+        facts.output = _state(span, "output")
         facts.task = task_in(facts.input)
     command = next((each for each in mappings(_listed(facts.output)) if each.get("goto") and "graph" in each), {})
     gotos = _gotos(command.get("goto"))
