@@ -90,6 +90,16 @@ def test_a_branch_that_a_join_waits_for_is_not_guessed_to_lead_elsewhere():
     assert [each.source for each in graph.shown.to("parse")] == ["fetch"]
 
 
+@pytest.mark.parametrize(("last", "target"), [("Sent", "answer"), ("Sent, as it is harmless", "send")])
+def test_a_branch_that_is_not_quoted_joins_the_others_unless_a_later_node_reads_it(last, target):
+    graph = Graph()
+    graph.node("check", 1, returned={"verdicts": ["harmless"]})
+    graph.node("find", 1, returned={"pages": ["Faro is warm"]})
+    graph.node("answer", 2, returned={"answers": ["Go, for Faro is warm"]})
+    graph.node("send", 3, returned={"log": [last]})
+    assert [each.target for each in graph.shown.packets if each.terms.source == "check"] == [target]
+
+
 def test_a_sent_node_that_the_list_of_edges_lacks_still_leads_to_its_reader():
     graph = Graph()
     edges = {"gen_ai.workflow.nodes": "[]", "gen_ai.workflow.edges": '["intro -> merge"]', "metadata": "langgraph_"}

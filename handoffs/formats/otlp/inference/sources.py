@@ -12,6 +12,7 @@ from handoffs.formats.otlp.span_facts import Ending, Kind, SpanFacts, Value
 from handoffs.formats.otlp.span_tree import SpanTree
 
 _LOOKED_BACK = 8
+_LOOKED_AHEAD = 4
 _MOST_BRANCHES = 32
 _MOST_LINKS = 10_000
 
@@ -97,8 +98,8 @@ class Sources:
         steps = Steps(nodes[-1].groups[-1].edges if nodes[-1].groups else [], awaited, self._data)
         nodes = sorted((node for node in nodes if not node.continued), key=lambda node: node.step or 0)
         batches = [list(batch) for _, batch in groupby(nodes, lambda node: node.step)]
-        for batch, upcoming in zip(batches, [*batches[1:], []], strict=False):
-            steps.add(batch, {node.name for node in upcoming})
+        for number, batch in enumerate(batches, 1):
+            steps.add(batch, batches[number : number + _LOOKED_AHEAD])
 
     def _stated(self, turn: Turn, flow: _Flow) -> list[Source]:
         if taken := self._take_offers(turn):

@@ -26,8 +26,8 @@ class Steps:
         self._waiting: dict[str, list[Turn]] = {}
         """Nodes of earlier steps that nothing has followed: the ends of branches, or of those that a join waits for."""
 
-    def add(self, nodes: list[Turn], upcoming: set[str]) -> None:
-        """Give each node its sources, unless it is where the graph starts. `upcoming` are the next step's names."""
+    def add(self, nodes: list[Turn], later: list[list[Turn]]) -> None:
+        """Give each node its sources, unless it is where the graph starts. `later` are the next few steps."""
         before = _by_name(self._before)
         fresh = [node for node in nodes if not node.continues and not node.earlier]
         self._take_offers(fresh)
@@ -38,7 +38,7 @@ class Steps:
         for node in fresh:
             if node.facts.separate is not None and not node.sources and before:
                 node.sources = [Source(self._before[-1], "order", among=tuple(before) if len(before) > 1 else ())]
-        self._follow(free, before, upcoming)
+        self._follow(free, before, later)
         _mark_followed(fresh)
         for node in fresh:
             self._certain.update((s.turn.name, node.name) for s in node.sources if s.turn and s.basis != "order")
@@ -77,7 +77,7 @@ class Steps:
             self._joined[node.name] = node.step or 0
             _add_sources(node, branches, dict.fromkeys(branches, "stated"))
 
-    def _follow(self, nodes: list[Turn], before: _ByName, upcoming: set[str]) -> None:
+    def _follow(self, nodes: list[Turn], before: _ByName, later: list[list[Turn]]) -> None:
         """Edges that no span states."""
         candidates = {name: turns for name, turns in before.items() if not all(map(_has_routed, turns))}
         if len(before) == 1 and not self._waiting:
@@ -89,6 +89,7 @@ class Steps:
                     ]
             return
         found = {node: self._evidence(node, candidates) for node in nodes}
+        upcoming = {node.name for step in later[:1] for node in step}
         for node, names in found.items():
             if node.name in upcoming and len(names) > 1 and not self._edges:
                 # A join on separate edges runs once for each branch, and may read ahead in one that is not finished.
@@ -100,15 +101,22 @@ class Steps:
         for node in sorted(unplaced, key=lambda node: -max((_likeness(name, node.name) for name in before), default=0)):
             self._guess(node, candidates or before, is_alone=len(unplaced) == 1)
         if len(nodes) == 1 and not self._edges and self._joined.get(nodes[0].name) != nodes[0].step:
-            # A branch that wrote nothing to know it by is taken to join the others.
-            silent = [name for name, turns in candidates.items() if not turns[0].followed and not _has_router(turns[0])]
-            silent = [name for name in silent if not self._data.is_traceable(candidates[name][0])]
-            silent = [name for name in silent if self._may_lead(candidates[name][0], nodes[0])]
-            _add_sources(nodes[0], before, dict.fromkeys(silent, "order"))
+            self._guess_join(nodes[0], candidates, later)
         for node in nodes:
             waiting = {name: turns for name, turns in self._waiting.items() if not turns[0].followed}
             ready = {name: turns for name, turns in waiting.items() if name != node.name and not _has_router(turns[0])}
             _add_sources(node, ready, self._evidence(node, ready) if len(nodes) == 1 else {})
+
+    def _guess_join(self, node: Turn, candidates: _ByName, later: list[list[Turn]]) -> None:
+        """The only node of its step may join branches that it does not quote, such as one that gave a verdict."""
+        is_routed = any(source.offer for source in node.sources)
+        readers = [each for step in later for each in step[:4]]
+        for name, (branch, *_) in list(candidates.items())[:_MOST_BRANCHES]:
+            if branch.followed or _has_router(branch) or not self._may_lead(branch, node):
+                continue
+            is_known = self._data.is_traceable(branch)
+            if not (is_known and (is_routed or any(self._data.read(each, branch) for each in readers))):
+                _add_sources(node, candidates, {name: "order"})
 
     def _may_lead(self, source: Turn, node: Turn) -> bool:
         """Whether to guess at a plain edge. One from a node to itself would never end."""
