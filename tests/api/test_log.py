@@ -57,7 +57,14 @@ def test_an_admins_import_restores_a_run_exactly(eventful, api, project, clock):
     receipts = [elsewhere.post("imports?filename=run.jsonl", export).json() for _ in range(2)]
     clock.advance(3_600)
 
-    assert everything(elsewhere, eventful.run) == everything(eventful.api, eventful.run)
+    restored, original = everything(elsewhere, eventful.run), everything(eventful.api, eventful.run)
+    # A decision that came in a file is no proof that anyone approved.
+    proofs = [[each["decision"].pop("proof") for each in side[2] if each["decision"]] for side in (restored, original)]
+    reasons = [
+        [each["decision"].pop("noProof") for each in side[2] if each["decision"]] for side in (restored, original)
+    ]
+    assert (any(proofs[0]), any(proofs[1]), any(reasons[0])) == (False, True, True)
+    assert restored == original
     assert [(each["accepted"] > 0, each["refused"]) for each in receipts] == [(True, []), (False, [])]
 
 

@@ -10,7 +10,7 @@ from dashboard.links import link
 from dashboard.operations.retention import apply_retention
 from dashboard.postmortems.models import PostMortem
 from handoffs.actions.rebuild import rebuild
-from handoffs.models import ClaimRow, Project, Row, RunRow
+from handoffs.models import ClaimRow, Project, RouteRow, Row, RunRow
 from tests.operations.team import state
 from tests.support.agents import Agents
 from tests.support.server import ROOT
@@ -23,7 +23,8 @@ def delete(client, run):
 
 
 def leftovers(project):
-    tables = [each for each in apps.get_models() if issubclass(each, Row)]
+    # What is usual on a route belongs to the project, and holds no values.
+    tables = [each for each in apps.get_models() if issubclass(each, Row) and each is not RouteRow]
     return {each.__name__ for each in tables if each.objects.filter(project=project).exists()}
 
 

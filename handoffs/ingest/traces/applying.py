@@ -56,8 +56,7 @@ def apply_plans(project_id: int, plans: list[Plan], contents: Contents, quiet: b
     events = size = 0
     for plan in plans:
         for change in _changes(plan):
-            contents.prefetch(value for each in change.planned for value in each.values())
-            change.added = [plan.event(each, contents) for each in change.planned]
+            change.added = plan.events(change.planned, contents)
             step.append(change)
             events += len(change.removed) * 3 + len(change.added) + 1
             size += sum(len(each.text) for each in change.added)

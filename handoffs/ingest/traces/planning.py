@@ -3,6 +3,7 @@
 import logging
 from bisect import bisect_left, insort
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
@@ -47,14 +48,20 @@ class Plan:
     added: list[Planned] = field(default_factory=list)
     removed: list[Stored] = field(default_factory=list)
 
-    def event(self, planned: Planned, contents: Contents) -> Event:
-        try:
-            event = read_event(planned.filled(contents), limits())
-        except Refused:
-            # With a payload that is over a limit, the handoff still happened.
-            event = read_event(planned.filled(contents, with_data=False), limits())
-        event.basis, event.stamps = traces.basis_of(self.trace.id), {"inferred": True}
-        return event
+    def events(self, planned: list[Planned], contents: Contents) -> list[Event]:
+        """One whose payload is over a limit goes without it, as the handoff still happened."""
+        contents.prefetch(value for each in planned for value in each.values())
+        events = []
+        for each in planned:
+            for with_data in (True, False):
+                with suppress(Refused):
+                    events.append(read_event(each.filled(contents, with_data=with_data), limits()))
+                    break
+            else:
+                logger.warning("An event %s of the trace %s is over a limit", each.kind, self.trace.id)
+        for event in events:
+            event.basis, event.stamps = traces.basis_of(self.trace.id), {"inferred": True}
+        return events
 
 
 class Planner:

@@ -1,5 +1,7 @@
 """Traces in the database: silence, inferring again, ids that keep answering, and what a request costs."""
 
+from dataclasses import replace
+
 import pytest
 from django.core.management import call_command
 from django.db import connection
@@ -10,6 +12,7 @@ from handoffs.actions.rebuild import rebuild
 from handoffs.formats.otlp import frameworks
 from handoffs.ingest.traces import end_silent_traces, infer_due, note_alive, planning, reinfer, scheduling, take_spans
 from handoffs.models import EventRow, FactsRow
+from handoffs.notifications.models import Notice, Rule
 from tests.formats.otlp.memory import Trace, in_batches, spans
 from tests.formats.otlp.test_endpoint import everything
 from tests.support.agents import Agents
@@ -171,8 +174,6 @@ def test_inferring_again_writes_nothing_and_needs_only_the_spans(api, project, s
 
 
 def test_inferring_again_brings_a_fix_to_an_old_run_and_tells_nobody(api, project, send, monkeypatch):
-    from handoffs.notifications.models import Notice, Rule
-
     client, trace = api(), Trace("chat")
     with monkeypatch.context() as old:
         old.setattr(frameworks.genai, "read", frameworks.facts_of)
@@ -221,6 +222,18 @@ def test_a_request_costs_no_more_late_in_a_long_conversation(api, send, monkeypa
 
     assert max(costs[10:]) <= max(costs[:10])
     assert api().read("runs/chat")["counts"]["packets"] == 60
+
+
+def test_a_payload_over_the_limit_costs_only_itself(api, send, settings):
+    settings.TRANSOM_LIMITS = replace(settings.TRANSOM_LIMITS, item_bytes=1500)
+
+    send(Trace("chat").turn("desk", 0, ROOT, to="clerk", arguments={"rows": ["x" * 2000]}, said="y" * 3000))
+
+    packets = api().items("runs/chat/packets")
+    assert [(each["target"], each["notRecorded"]) for each in packets] == [
+        ("desk", ["payload"]),
+        ("clerk", ["payload"]),
+    ]
 
 
 def test_a_trace_that_cannot_be_inferred_costs_only_itself(api, send, monkeypatch):
