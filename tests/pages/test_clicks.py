@@ -88,3 +88,14 @@ def test_a_live_page_on_postgresql_shows_what_another_server_received(shared_ser
 
     expect(page.locator("#first-break")).to_contain_text("No template was attached")
     expect(page.locator("#inbox-count")).to_have_text("1")
+
+
+def test_the_tab_takes_the_name_that_a_run_is_given_later(server, page):
+    project, api = server.new_project()
+    agents = Agents(api)
+    agents.hand_off()
+    page.goto(f"/p/{project}/runs/{agents.run}/")
+
+    agents.send("run.started", name="Refund request")
+
+    expect(page).to_have_title("Refund request · Transom")
