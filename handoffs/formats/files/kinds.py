@@ -27,6 +27,10 @@ _MIX_WITH_EVENTS = ("export", "ahp", mailman.FORMAT, orca.FORMAT)
 _ROLES = {"user", "human", "assistant", "ai", "model", "system", "developer", "tool", "function"}
 _AUTOGEN_TYPE = re.compile(r"[A-Z]\w+(Message|Event)")
 _OF_A_PAGE = ("url", "href", "link", "slug", "path", "title", "email", "rating")
+_CLAUDE_CODE_LINES = (
+    *("user", "assistant", "summary", "queue-operation", "file-history-snapshot", "permission-mode", "mode"),
+    *("last-prompt", "custom-title", "ai-title", "agent-name", "agent-setting"),
+)
 _IDS = ("runId", "run_id", "packetId", "packet_id")
 
 
@@ -84,7 +88,7 @@ def _proves(kind: str, entry: Entry, speakers: list[str | None]) -> bool:
     if kind == EVENTS:
         return item["event"].strip().lower() in event_schemas.DETAILS or any(map(item.get, _IDS))
     if kind == claude_code.FORMAT:
-        return "parentUuid" in item or "leafUuid" in item or item["type"] in ("user", "assistant")
+        return "parentUuid" in item or "leafUuid" in item or item["type"] in _CLAUDE_CODE_LINES
     if kind == chat.FORMAT:
         return bool(entry.conversation) or _is_talk(item, speakers)
     return kind != SUBAGENT_NOTE

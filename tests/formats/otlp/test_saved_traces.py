@@ -1,5 +1,6 @@
 """Traces that other tools saved give the picture that the same spans give over OTLP."""
 
+import gzip
 import json
 import os
 import random
@@ -13,7 +14,7 @@ from handoffs.formats.otlp.spans import Span
 from handoffs.formats.records import Record
 from handoffs.protocol.refusals import Limits, Refused
 from tests.formats.otlp import writers
-from tests.formats.otlp.memory import Inferred, Trace, bodies, spans
+from tests.formats.otlp.memory import DATA, Inferred, Trace, bodies, spans
 from tests.formats.otlp.test_decoding import as_json
 from tests.formats.test_fuzz import mutated
 
@@ -69,6 +70,14 @@ def test_a_recording_is_the_same_however_it_was_saved(read, name):
     wanted = picture(spans(name))
     for write in WRITERS[:3] if name in WITH_LINKS else WRITERS:
         assert picture(read(write(recorded(name)))) == wanted, write.__name__
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("phoenix/*/*.json.gz")), ids=lambda path: path.name)
+def test_what_phoenix_gave_back(read, path):
+    """Phoenix 20.26 was sent the recording of this name. The file's next suffix says how it was asked for it."""
+    name = f"{path.parent.name}/{path.name.partition('.')[0]}"
+
+    assert picture(read(gzip.decompress(path.read_bytes()))) == picture(spans(name))
 
 
 def test_a_span_may_be_saved_twice_and_before_it_ends(files):

@@ -108,6 +108,14 @@ def with_types(attributes: Json) -> Json:
     return attributes
 
 
+def with_metadata(attributes: Json) -> Json:
+    """Phoenix takes OpenInference's `metadata` apart, into attributes such as `metadata.langgraph_node`."""
+    names = [name for name in attributes if name.startswith("metadata.")]
+    if names and "metadata" not in attributes:
+        attributes["metadata"] = {name.removeprefix("metadata."): attributes.pop(name) for name in names}
+    return attributes
+
+
 def read_tags(span: Span) -> Span:
     """Jaeger and Zipkin have no place for a scope or a status, which OpenTelemetry puts among the tags."""
     tags = with_types(span.attributes)

@@ -33,7 +33,7 @@ def read(item: Json, around: Json) -> Span:
         name=text(item.get("name")),
         start=start,
         end=_end(item, start),
-        attributes=_attributes(item.get("attributes")),
+        attributes=fields.with_metadata(_attributes(item.get("attributes"))),
         scope=text(scope.get("name") if isinstance(scope, dict) else scope),
         resource=_attributes(mapping(resource).get("attributes", resource)),
         kind=fields.kind(item.get("kind")),

@@ -9,7 +9,7 @@ from handoffs.formats.otlp.spans import Span, mapping
 from handoffs.protocol.json_values import Json
 
 _KINDS = {"AGENT", "CHAIN", "EMBEDDING", "EVALUATOR", "GUARDRAIL", "LLM", "PROMPT", "RERANKER", "RETRIEVER", "TOOL"}
-_COLUMN, _METADATA = "attributes.", "metadata."
+_COLUMN = "attributes."
 _WHOLE = ("metadata", "tool.parameters", "input.value", "output.value")
 
 
@@ -26,9 +26,7 @@ def rows(frame: Json) -> list[Json]:
 def read(item: Json, around: Json) -> Span:
     span = flat.read(item, around)
     columns = {name.removeprefix(_COLUMN): each for name, each in item.items() if name.startswith(_COLUMN)}
-    span.attributes = dict(_flattened("", span.attributes | fields.plain(columns)))
-    if names := [name for name in span.attributes if name.startswith(_METADATA)]:
-        span.attributes["metadata"] = {name.removeprefix(_METADATA): span.attributes.pop(name) for name in names}
+    span.attributes = fields.with_metadata(dict(_flattened("", span.attributes | fields.plain(columns))))
     if _kind(item) in _KINDS:
         span.attributes.setdefault(KIND, _kind(item))
     return span
