@@ -11,7 +11,9 @@ from django.utils.safestring import SafeString
 from dashboard.accounts.access import Viewer
 from dashboard.accounts.deciders import check_may_decide, deciders_of
 from dashboard.display import json_exact
+from dashboard.inbox.claude_code import Prompt, prompt_of
 from dashboard.inbox.upstream import Upstream, upstream_of
+from handoffs.formats.claude_code import overruled_basis
 from handoffs.models import Project
 from handoffs.protocol.decisions import Decider
 from handoffs.protocol.escalations import Approval, Escalation, proof_of
@@ -34,6 +36,7 @@ class Asked:
     question: SafeString
     proposal: json_exact.Shown | None
     preview: SafeString
+    prompt: Prompt | None
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,8 @@ class Request:
 
     @property
     def outcome(self) -> str:
-        words = {"edit": "Approved with changes"}
+        has_answers = self.escalation.decision == "edit" and self.asked.prompt and self.asked.prompt.questions
+        words = {"edit": "Approved with answers" if has_answers else "Approved with changes"}
         return (
             "Needs approval"
             if self.is_open
@@ -112,6 +116,22 @@ class Request:
             return []
         settled = {event.seq: event for event in log.find(self.project.pk, "seq", [each.settled_seq or 0])}
         return [(approval, self._said_at(approval.seq).note) for approval in each.all_approvals(settled)]
+
+    @property
+    def takes_answers(self) -> bool:
+        """Whether it is a question that this viewer can answer with choices."""
+        is_question = bool(self.asked.prompt and self.asked.prompt.questions)
+        return is_question and self.is_open and "edit" in self.escalation.allow and not (self.edit or self.refusal)
+
+    @property
+    def withdrawn_because(self) -> str:
+        """Only where Transom inferred it."""
+        events = log.find(self.project.pk, "seq", [self.escalation.settled_seq or 0])
+        return next((each.details.get("reason", "") for each in events if each.inferred), "")
+
+    @property
+    def was_overruled(self) -> bool:
+        return bool(log.find(self.project.pk, "basis", [overruled_basis(self.escalation.id)]))
 
     @property
     def has_approved(self) -> bool:
@@ -156,7 +176,7 @@ class Request:
         shown = self.asked.proposal
         small = shown is None or (shown.lines <= _CARD_LINES and shown.characters <= _CARD_CHARACTERS)
         is_plain = not self.edit and self.escalation.decision != "edit" and not (shown and shown.cautions)
-        return small and is_plain and len(self.asked.question) <= _CARD_CHARACTERS
+        return small and is_plain and not self.asked.prompt and len(self.asked.question) <= _CARD_CHARACTERS
 
     @cached_property
     def run(self) -> Snapshot | None:
@@ -209,12 +229,15 @@ def details_of(project_id: int, seq: int | None) -> Json:
 def _asked(project_id: int, _born: datetime, seq: int | None, proposal_seq: int | None) -> Asked:
     details = details_of(project_id, seq)
     proposal = (details if proposal_seq == seq else details_of(project_id, proposal_seq)).get("proposal")
+    shown = None if proposal is None else json_exact.show(proposal)
+    prompt = prompt_of(details.get("proposalSchema"), proposal) if shown and shown.whole else None
     return Asked(
         json_exact.prose(
             details.get("question", "").strip() or "A request with no question", json_exact.WHOLE_CHARACTERS
         ),
-        None if proposal is None else json_exact.show(proposal),
-        _preview(proposal),
+        shown,
+        _preview(prompt.gist if prompt else proposal),
+        prompt,
     )
 
 

@@ -15,6 +15,7 @@ from dashboard.approvals import deciding
 from dashboard.display import json_exact
 from dashboard.inbox import editing
 from dashboard.inbox.cards import MOST_CHANGES, Request, details_of
+from dashboard.inbox.claude_code import with_answers
 from dashboard.inbox.views import render_inbox, request_for
 from dashboard.links import link
 from dashboard.live.feeds import live_page, live_url
@@ -36,7 +37,9 @@ def decide(request: HttpRequest, viewer: Viewer, escalation_id: str) -> HttpResp
     if request.method != "POST":
         return _to_request(request, it)
     try:
-        return _decide(request, it, decision, None)
+        is_answer = decision == "edit" and it.asked.prompt and it.asked.prompt.questions
+        asked = details_of(it.project.pk, it.proposal_seq)["proposal"] if is_answer else None
+        return _decide(request, it, decision, asked and with_answers(asked, request.POST))
     except (Refused, Unavailable) as problem:
         draft = {"problem": problem.message, "draft": {"decision": decision, "note": _note(request)}}
         return render_inbox(

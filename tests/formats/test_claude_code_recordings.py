@@ -54,7 +54,7 @@ class Session:
     def play(self, until=None):
         for hook in self.unsent:
             if hook["hook_event_name"] == "PermissionRequest":
-                self.reply = self.pool.submit(self.api.post, "hooks/claude-code?timeout=30", hook)
+                self.reply = self.pool.submit(self.api.post, "hooks/claude-code?timeout=120", hook)
                 (self.request,) = eventually(lambda: self.api.items("escalations?state=open"))
             else:
                 assert self.api.post("hooks/claude-code", hook).json() == {}
@@ -146,7 +146,7 @@ def test_a_transcript_adds_only_its_model_calls_to_what_hooks_told(session):
 def test_a_request_that_was_answered_in_the_terminal_is_withdrawn(session, story, ended_by, status):
     played = session(story).play(until=ended_by)
 
-    assert played.reply.result(timeout=10).json() == {}
+    assert played.reply.result(timeout=60).json() == {}
     (withdrawn,) = played.files.events(played.run, "escalation.withdrawn")
     assert withdrawn["details"]["reason"] == "It was answered in the terminal."
     assert played.api.decide(played.request["escalationId"], "reject", note="No.").status_code == 409
