@@ -13,6 +13,7 @@ from handoffs.protocol.json_schema import UnusableSchema, check_schema, mismatch
 from handoffs.protocol.json_values import DECODER, Json, brief, dump
 from handoffs.protocol.redaction import holds_redaction
 from handoffs.protocol.refusals import Refused
+from handoffs.protocol.schema_keywords import unknown_keyword
 
 EVERYONE = "*"
 MOST_APPROVALS = 20
@@ -112,6 +113,8 @@ def read_rule(name: object, body: Any) -> ApprovalRule:
             check_schema(given.unless, "unless")
         except UnusableSchema as error:
             raise Refused("invalid_rule", f"{error}.") from None
+        if path := unknown_keyword(given.unless, "unless"):
+            raise Refused("invalid_rule", f"{brief(path)} is no keyword of JSON Schema, so it would limit nothing.")
     return ApprovalRule(name, **{key: value for key, value in given if key != "name"})
 
 

@@ -115,4 +115,5 @@ def explain(error: ValidationError, subject: str, root: str = "") -> str:
     if problem["type"] == "missing":
         return f"{subject} needs {path}"
     rule = problem["msg"].removeprefix("Value error, ").replace("Input should be", "must be").replace("a valid ", "a ")
+    rule = rule.replace("a integer", "a whole number")
     return f"{subject}: {path or 'it'} {rule}, not {brief([problem['input']], 62)[1:].removesuffix(']')}"

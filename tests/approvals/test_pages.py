@@ -61,6 +61,10 @@ def test_a_stale_form_undoes_nobodys_change(signed_in, admin):
     assert admin.read("approval-rules/large")["approvals"] == 2
 
 
+def refund(schema):
+    return {"unless": {"properties": {"refund": schema}, "required": ["refund"]}}
+
+
 @pytest.mark.parametrize(
     ("settings_", "caution"),
     [
@@ -68,6 +72,8 @@ def test_a_stale_form_undoes_nobodys_change(signed_in, admin):
         ({"askedBy": "CLERK"}, "No agent or room called “CLERK”"),
         ({"unless": {"properties": SMALL["properties"]}}, "a missing or misspelt field is let through"),
         ({"unless": {"properties": {"amount": {"maximum": 5}}, "required": ["amount"]}}, "written as text"),
+        (refund({"properties": SMALL["properties"], "type": "object"}), "amount a limit and does not require it"),
+        (refund(SMALL), "refund a limit and no type"),
         ({"peopleOnly": True}, "It needs 2 approvers, and the project has 1"),
     ],
 )

@@ -48,7 +48,7 @@ def test_a_rule_is_written_read_listed_and_deleted_by_an_admin(admin, ana, agent
     [
         ({"aprovals": 2}, "no setting aprovals"),
         ({"approvals": 0}, "approvals"),
-        ({"approvals": "2"}, "approvals"),
+        ({"approvals": "2"}, "approvals must be a whole number"),
         ({"approvals": True}, "approvals"),
         ({"peopleOnly": "no"}, "peopleOnly"),
         ({"askedBy": ""}, "askedBy"),
@@ -56,6 +56,9 @@ def test_a_rule_is_written_read_listed_and_deleted_by_an_admin(admin, ana, agent
         ({"unless": {"type": "money"}}, "unless.type"),
         ({"unless": {"$ref": "#/nowhere"}}, "unless"),
         ({"unless": {"description": "x" * 20_000}}, "longer than"),
+        ({"unless": {"amount": {"maximum": 500}}}, "unless.amount is no keyword"),
+        ({"unless": {"properties": {"amount": {"type": "number", "max": 500}}}}, "unless.properties.amount.max is no"),
+        ({"unless": {"anyOf": [True, {"items": {"maximun": 5}}]}}, "unless.anyOf[1].items.maximun is no"),
         ({"name": "other"}, "names the rule other"),
         ([], "JSON object"),
     ],
