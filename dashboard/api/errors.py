@@ -53,7 +53,8 @@ def respond_to(request: HttpRequest, problem: Exception) -> HttpResponse:
             response["Retry-After"] = problem.retry_after
             return response
         case AuthenticationError():
-            return error(401, "unauthorized", "Send a valid token, as Authorization: Bearer <token>.")
+            message = "Send a valid token, as Authorization: Bearer <token>. Yours may be expired, revoked or mistyped."
+            return error(401, "unauthorized", message)
         case ValidationError():
             first = problem.errors[0]
             return error(422, "invalid_request", f"{first['loc'][-1]}: {first['msg'].removeprefix('Value error, ')}")

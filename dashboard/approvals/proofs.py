@@ -1,13 +1,13 @@
-"""The proof of an approval, and the keys that sign it."""
+"""The proof of an approval, and the keys that sign it.
+
+PyJWT and cryptography take 13 MB, so they are imported when they are first needed.
+"""
 
 import secrets
 from collections.abc import Mapping
 
-import jwt
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.conf import settings
 from django.db import transaction
-from jwt.algorithms import OKPAlgorithm
 
 from dashboard.accounts import audit
 from dashboard.approvals.models import ProofKey
@@ -24,6 +24,8 @@ _ALGORITHM = "EdDSA"
 
 def attest(project: Project, escalation: Escalation, events: Mapping[int, Event]) -> Json:
     """For a request that has just been approved: its `proof`, or why there is `noProof`."""
+    import jwt
+
     proposal = escalation.approved_proposal(events)
     if holds_redaction(proposal):
         return {"noProof": "The proposal holds a redacted value, so the approvers did not see all of it."}
@@ -72,6 +74,9 @@ def revoke_key(kid: str, who: str) -> None:
 
 
 def _new_key() -> Json:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+    from jwt.algorithms import OKPAlgorithm
+
     key = Ed25519PrivateKey.generate()
     private, public = (OKPAlgorithm.to_jwk(each, as_dict=True) for each in (key, key.public_key()))
     return {"kid": secrets.token_hex(8), "private": private, "public": public}

@@ -120,12 +120,12 @@ def test_metrics_are_off_without_a_token(client, db):
     assert client.get("/metrics", headers={"Authorization": "Bearer "}).status_code == 404
 
 
-def test_celery_redis_and_prometheus_are_not_loaded_in_the_default_mode(tmp_path):
-    code = "import sys, dashboard.asgi, dashboard.jobs.schedule; print(*sys.modules)"
+def test_large_libraries_are_not_loaded_until_they_are_needed(tmp_path):
+    code = "import sys, dashboard.asgi, dashboard.urls, dashboard.jobs.schedule; print(*sys.modules)"
 
     modules = Server(tmp_path, DATABASE_URL="", REDIS_URL="").run("shell", "--no-imports", "-c", code).stdout.split()
 
-    assert {"dashboard.server.redis_relay", "celery", "redis", "prometheus_client"}.intersection(modules) == {
+    assert {"dashboard.server.redis_relay", "celery", "redis", "prometheus_client", "jwt"}.intersection(modules) == {
         "dashboard.server.redis_relay"
     }
 
