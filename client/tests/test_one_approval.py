@@ -17,7 +17,7 @@ from pydantic_ai import ApprovalRequired, DeferredToolRequests, ModelResponse, T
 from pydantic_ai.models.function import FunctionModel
 
 from harness import PATIENCE, meanwhile
-from transom_client import EscalationRejected, TimedOut, Transom, langgraph, openai_agents
+from transom_client import EscalationRejected, TimedOut, Transom, langgraph, openai_agents, verify
 from transom_client import pydantic_ai as pydantic_approvals
 
 
@@ -28,6 +28,23 @@ def paid():
 
 def times_asked(person, run_id):
     return len(person.events(run_id, "escalation.raised"))
+
+
+def test_a_tool_that_asks_for_itself_has_a_proof_and_one_key(paid, person, unique):
+    agents.set_trace_processors([])
+
+    @agents.function_tool
+    def refund(amount: int) -> str:
+        decision = Transom().run(run_id=unique).agent("clerk").escalate("Refund?", proposal={"amount": amount})
+        paid.append(verify(decision.proof, decision.proposal, project="shop"))
+        return "Refunded"
+
+    calls = [[function_call("refund", {"amount": 900}, call_id=f"call_{n}")] for n in range(2)]
+    clerk = agents.Agent(name="clerk", tools=[refund], model=ScriptedModel([*calls, [assistant_message("Done.")]]))
+    running = meanwhile(lambda: asyncio.run(agents.Runner.run(clerk, "Refund")))
+    asked = person.answer(unique, "approve")
+    running.result(PATIENCE)
+    assert paid == [asked["escalationId"]] * 2
 
 
 class TestOpenAIAgents:
@@ -139,7 +156,8 @@ class TestPydanticAI:
         agent = pydantic_ai.Agent(
             FunctionModel(model), capabilities=capabilities, output_type=[str, DeferredToolRequests]
         )
-        agent.tool_plain(name="pay", **options or {"requires_approval": True})(tool)
+        register = agent.tool if "ctx" in tool.__annotations__ else agent.tool_plain
+        register(name="pay", **options or {"requires_approval": True})(tool)
         return agent
 
     @staticmethod
@@ -174,6 +192,17 @@ class TestPydanticAI:
         asked = person.answer(unique, "edit", proposal={"amount": 900, "account": "DE02"})
         running.result(PATIENCE)
         assert (asked["proposal"], paid) == ({"amount": 900, "account": "house"}, [Order(amount=900, account="DE02")])
+
+    @pytest.mark.parametrize("waits", [True, False])
+    def test_the_tool_gets_the_proof_of_its_arguments(self, paid, person, unique, waits):
+        def pay(ctx: pydantic_ai.RunContext, amount: int, account: str = "house"):
+            proposal = {"amount": amount, "account": account}
+            paid.append(verify(ctx.tool_call_metadata["proof"], proposal, project="shop"))
+
+        running = self.start(self.agent(pay, {"amount": "900"}, waits), unique)
+        asked = person.answer(unique, "edit", proposal={"amount": 90, "account": "house"})
+        running.result(PATIENCE)
+        assert paid == [asked["escalationId"]]
 
     def test_the_reason_is_shown_and_the_other_metadata_is_not(self, person, unique):
         def check(ctx, amount):

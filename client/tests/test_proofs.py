@@ -82,6 +82,7 @@ def test_a_new_key_is_fetched_and_an_outage_verifies_nothing_new(decision, serve
 
     relay.cut()
     assert verify(decision.proof, REFUND, keys=keys, **TERMS)
+    assert verify(decision.proof, REFUND, keys=json.dumps(keys), **TERMS)
     with pytest.raises(TimedOut):
         verify(later, REFUND, project="shop", url=relay.url)
     relay.mend()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from typing import Any
 
@@ -25,7 +26,7 @@ def verify(
     rule: str | None = None,
     min_approvals: int = 1,
     url: str | None = None,
-    keys: Json | None = None,
+    keys: Json | str | None = None,
 ) -> str:
     """Raises `InvalidProof` unless this very proposal was approved in this way. Needs the `verify` extra.
 
@@ -36,12 +37,13 @@ def verify(
         rule: An approval rule that must have bound the request.
         min_approvals: How many different approvers it must have had.
         url: Where Transom publishes its keys. Default: `TRANSOM_URL`. No token is needed.
-        keys: The JSON of `/.well-known/jwks.json`, for a tool that should not call Transom.
+        keys: `/.well-known/jwks.json`, as text or parsed, for a tool that should not call Transom.
 
     Returns:
         The request's id. A proof can be shown twice, so use this as your idempotency key.
     """
-    claims = _claims(proof, project, Settings.read(url, None, 0).url, keys)
+    key_set = json.loads(keys) if isinstance(keys, str) else keys
+    claims = _claims(proof, project, Settings.read(url, None, 0).url, key_set)
     if claims["proposal"] != checksum(copy(proposal)):
         raise InvalidProof("This is not the proposal that was approved")
     if rule is not None and rule not in claims["rules"]:

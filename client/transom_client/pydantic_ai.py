@@ -162,6 +162,7 @@ async def _settle(call: _Call, ruling: Ruling, results: DeferredToolResults) -> 
         return outcome
     else:
         results.approvals[key] = outcome
+        results.metadata[key] = {"proof": ruling.proof}
     if by := getattr(ruling, "by", None):
         results.answered_by[key] = by
     return None
