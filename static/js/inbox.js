@@ -18,15 +18,25 @@
     if (next) transom.visit(next);
   }
 
+  // Only Enter presses an Approve that `a` led to. Any other character shows that words are being typed at the page.
+  let reachedByKey;
+  document.addEventListener("focusout", () => (reachedByKey = null));
+
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, textarea, select")) return;
+    if (event.target === reachedByKey && event.key.length === 1) {
+      card().focus({ preventScroll: true });
+      event.preventDefault();
+    }
     const arrows = event.target.matches("a.entry") ? { ArrowDown: 1, ArrowUp: -1 } : {};
     const step = { j: 1, k: -1, ...arrows }[event.key];
     const control = /^[aer]$/.test(event.key) && card()?.querySelector(`[data-key-press="${event.key}"]`);
     if (step) move(step);
     else if (!control || "visiting" in document.documentElement.dataset) return;
-    else if (event.key === "a") control.focus();
-    else control.click();
+    else if (event.key === "a") {
+      control.focus();
+      reachedByKey = control;
+    } else control.click();
     event.preventDefault();
   });
 

@@ -62,6 +62,24 @@
     guard();
   });
 
+  // When someone else decides, a note is taken away in mid-sentence. The rest of the sentence must not act as shortcuts.
+  const PAUSE_MS = 3000;
+  let typedIn;
+  let typingUntil = 0;
+  document.addEventListener("htmx:before:swap", () => (typedIn = document.querySelector(".request textarea:focus")));
+  document.addEventListener("transom:updated", () => {
+    if (typedIn && typedIn !== document.activeElement) typingUntil = performance.now() + PAUSE_MS;
+    typedIn = null;
+  });
+  addEventListener("pointerdown", () => (typingUntil = 0));
+  addEventListener("keydown", (event) => {
+    if (["Escape", "Tab"].includes(event.key)) typingUntil = 0;
+    if (performance.now() >= typingUntil || event.ctrlKey || event.metaKey) return;
+    typingUntil = performance.now() + PAUSE_MS;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  }, true);
+
   function close(dialog) {
     dialog.close();
     holdAll();

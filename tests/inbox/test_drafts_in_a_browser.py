@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.approvals.payments import put_rule
-from tests.inbox.browsing import assert_accessible, button, card, row
+from tests.inbox.browsing import PHONE, assert_accessible, button, card, row
 
 expect = pytest.importorskip("playwright.sync_api").expect
 SCHEMA = {
@@ -127,3 +127,35 @@ def test_a_cleared_text_is_null_a_count_is_whole_and_the_edit_can_be_found(page,
     for words, found in (("ZÜRICH", 1), ("city", 0)):
         visit(f"inbox/?show=decided&q={words}")
         expect(page.locator("[data-escalation]")).to_have_count(found)
+
+
+def test_words_typed_outside_a_note_decide_nothing(page, visit, askers, admin):
+    first, second = askers.escalate(), askers.escalate()
+    visit()
+    button(page, "Reject").click()
+    page.keyboard.type("No, ")
+    page.clock.install()
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)
+    admin.decide(first, "approve")
+    expect(card(page, first).locator(".unsent")).to_contain_text("No,")
+    page.evaluate("document.addEventListener('transom:visiting', () => (window.hasLeft = true))")
+    page.keyboard.type("just wait")
+    assert not page.evaluate("window.hasLeft")
+
+    page.clock.resume()
+    page.keyboard.press("Escape")
+    page.keyboard.press("j")
+    expect(card(page, second).get_by_role("button", name="Approve")).to_be_enabled()
+    page.keyboard.type("a \n")
+    expect(card(page, second)).to_be_focused()
+    assert askers.escalation(second)["state"] == "open"
+
+
+def test_a_first_approval_is_confirmed_in_view_however_long_the_request(page, visit, askers, admin):
+    put_rule(admin)
+    escalation = askers.escalate(proposal={"amount": 900, "lines": list(range(100))})
+    page.set_viewport_size(PHONE)
+    visit()
+    row(page, escalation).click()
+    button(page, "Approve").click()
+    expect(page.get_by_text("You approved, 1 of 2")).to_be_in_viewport()
