@@ -13,6 +13,7 @@ from handoffs.protocol.refusals import Refused
 from tests.formats import test_ahp, test_chat
 from tests.formats import test_claude_code as claude
 from tests.formats.recorded import DATA, JSON_FILES, MAILMAN, items_of
+from tests.formats.test_claude_code_recordings import Recording
 
 ROUNDS = int(os.environ.get("TRANSOM_FUZZ_ROUNDS", "6"))
 ODD = [
@@ -28,6 +29,8 @@ RECORDINGS = {path.name: items_of(path) for path in JSON_FILES} | {
         *claude.SAMPLE,
         claude.call(12, "Read", agent="a01"),
         claude.line(300, "assistant", "Ja.", agent="a01"),
+        claude.answer(301, "m1", 5),
+        *claude.fetched(302, "completed", as_text=False),
     ],
 }
 
@@ -97,6 +100,7 @@ def test_mutated_hooks_are_taken_or_refused(files, project):
         {"hook_event_name": "PreToolUse", **claude.spawn("german")},
         {"hook_event_name": "SubagentStart", **own},
         {"hook_event_name": "PermissionRequest", "tool_name": "Bash", "tool_input": {"command": "ls"}, **own},
+        *Recording("question").hooks[1:4],
         {"hook_event_name": "SubagentStop", "last_assistant_message": "Ja.", **own},
         {
             "hook_event_name": "PostToolUse",
