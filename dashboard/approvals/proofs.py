@@ -1,6 +1,6 @@
 """The proof of an approval, and the keys that sign it.
 
-PyJWT and cryptography take 13 MB, so they are imported when they are first needed.
+PyJWT and cryptography are large, so they are imported only where they are used.
 """
 
 import secrets
