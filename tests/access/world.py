@@ -46,6 +46,7 @@ class World(Tenant):
         api.post("events", agents.event("run.started", name=SECRET) | {"record": "first"})
         RecordRow.objects.create(project=project, key="first", received=0, body=f'"{SECRET}"')
         packet = agents.hand_off(objective=SECRET, payload={"note": SECRET})
+        agents.send("model.called", packet, "coder", model="gpt-4o-mini", input=SECRET, output=SECRET)
         agents.work(packet, "failed", output=SECRET, errorMessage=SECRET)
         escalation = agents.escalate(question=SECRET, proposal={"note": SECRET})
         members.invite(admin, SECRET, Role.VIEWER)
@@ -76,6 +77,7 @@ class World(Tenant):
             "grant_id": project.role_grants.create(kind="group", value=SECRET, role="viewer").pk,
             "deciders_id": project.room_deciders.get().pk,
             "number": post_mortem.pk,
+            "call_number": 1,
             "rule_id": rule.pk,
         }
         """By the name of the URL's parameter."""

@@ -129,12 +129,12 @@ def download_value(request: HttpRequest, viewer: Viewer, packet_id: str) -> Http
 
 @project_page()
 @require_safe
-def download_call(request: HttpRequest, viewer: Viewer, packet_id: str, number: int) -> HttpResponse:
+def download_call(request: HttpRequest, viewer: Viewer, packet_id: str, call_number: int) -> HttpResponse:
     found = _snapshot(viewer, packet_id, request.GET)
     for content in with_content(
-        found.project_id, calls_of(found, found.packets[packet_id])[max(number, 1) - 1 : number]
+        found.project_id, calls_of(found, found.packets[packet_id])[max(call_number, 1) - 1 : call_number]
     ):
-        return _attachment(call_view(content), f"{packet_id}-call-{number}")
+        return _attachment(call_view(content), f"{packet_id}-call-{call_number}")
     raise Http404
 
 
