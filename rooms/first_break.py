@@ -11,7 +11,7 @@ from rooms.scene_builder import UNKNOWN
 
 _SOUND = "a sound handoff"
 _OUTCOMES = {
-    "stalled": "did not finish it",
+    "stalled": "stalled",
     "failed": "could not do it",
     "blocked": "could not do it",
     "scope_violation": "went beyond its authority",
@@ -49,6 +49,8 @@ def describe_break(snapshot: Snapshot) -> Break | None:
     said = first.finding.message.removeprefix(f"{first.agent} failed: ")
     if said.startswith(f"{first.agent} ") and code != "handoff_loop":
         said = "it" + said.removeprefix(first.agent or "")
+    if code == "stalled":
+        said = said.removeprefix("it took it and did not finish: ").replace("it took it and ", "it ", 1)
     finding = structs.replace(first.finding, message=said)
     return Break(packet.id, first.agent or UNKNOWN, deed, finding, len(first.tainted), given == _SOUND)
 

@@ -36,6 +36,9 @@ def statuses(project_id: int, runs: Iterable[Run], now: int) -> dict[str, Status
         under_way=Count("pk", _UNDER_WAY), traced=Count("pk", _UNDER_WAY & _TRACED), stalled=Count("pk", _STALLED)
     )
     work = {run_id: rest for run_id, *rest in counts}
+    silent = [run.id for run in by_id.values() if run.never_ended and run.faulty]
+    stalled = PacketRow.objects.filter(_STALLED, project_id=project_id, run_id__in=silent).values_list("run_id")
+    work |= {run_id: [0, 0, count] for run_id, count in stalled.annotate(Count("pk"))}
     first = EventRow.objects.filter(project_id=project_id, seq__in=[by_id[run_id].first_seq for run_id in unended])
     delays = dict(first.values_list("run_id", F("received") - F("at")))
     return {run.id: _status(run, now, delays.get(run.id), *work.get(run.id, (0, 0, 0))) for run in by_id.values()}
@@ -45,7 +48,9 @@ def _status(run: Run, now: int, first_delay: int | None, under_way: int, traced:
     began, last = run.started_at or run.updated, run.last_at or run.updated
     if run.waiting:
         return Status("waiting", Tone.WAITING)
-    if run.finish and run.finished:
+    if run.never_ended and not stalled:
+        return Status("never ended", Tone.WAITING)
+    if run.finish and run.finished and not run.never_ended:
         took = "" if "untimed" in run.tags else roughly((run.finish.at - began) / SECOND)
         return Status("finished", Tone.DONE, took=took)
     if stalled and not under_way:

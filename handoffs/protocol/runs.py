@@ -6,6 +6,8 @@ from handoffs.protocol.deadlines import Finish
 from handoffs.protocol.packets import State
 
 MARKS = ("run.started", "run.finished")
+NEVER_ENDED = "The trace never ended: "
+"""Begins the summary of a `run.finished` that was inferred from silence. Stored runs are recognised by these words."""
 
 
 class Run(Struct, omit_defaults=True):
@@ -49,6 +51,11 @@ class Run(Struct, omit_defaults=True):
     @property
     def finished(self) -> bool:
         return self.finish is not None and (self.last_created_at is None or self.last_created_at <= self.finish.at)
+
+    @property
+    def never_ended(self) -> bool:
+        """It counts as finished only because nothing more came, so how it ended is not known."""
+        return self.finished and self.summary.startswith(NEVER_ENDED)
 
     def tally(self, state: State, sign: int) -> None:
         if state.delivery == "rejected":

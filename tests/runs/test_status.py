@@ -1,8 +1,11 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 
+from handoffs.ingest.traces import end_silent_traces
 from tests.runs.test_run_page import words
+from tests.support.starts import TRACE, agent, ended, started
 from tests.support.traced import TracedAgents
 
 
@@ -15,7 +18,7 @@ def status(viewer, agents):
     """Its state and the moment that its age counts from, which the list and the page must agree on."""
     pages = [viewer.get(path).text for path in ("/p/support/", f"/p/support/runs/{agents.run}/")]
     listed, shown = (
-        re.search(r'data-status="(\w+)"[^<]*</span>\s*(for <time [^>]*>|in \S+ \w+)?', each) for each in pages
+        re.search(r'data-status="([\w ]+)"[^<]*</span>\s*(for <time [^>]*>|in \S+ \w+)?', each) for each in pages
     )
     assert listed.groups() == shown.groups()
     return shown[1]
@@ -65,3 +68,26 @@ def test_the_floor_plan_says_which_call_an_agent_is_in_and_for_how_long(agents, 
     agents.send("model.called", packet, callId="a", model="gpt-4o-mini")
 
     assert "coder: Fix the build 1:11" in words(viewer.get(f"/p/support/runs/{agents.run}/"))
+
+
+def fall_silent(client, clock, spans):
+    assert client.post("/v1/traces", spans).status_code == 200
+    for _ in range(8):
+        clock.advance(5)
+        end_silent_traces(clock.now())
+
+
+def test_a_killed_run_is_stalled_and_its_banner_says_so_once(api, viewer, clock):
+    fall_silent(api(), clock, started("writer"))
+
+    assert status(viewer, SimpleNamespace(run=TRACE)) == "stalled"
+    assert "and stalled: nothing heard for 25 s" in words(viewer.get(f"/p/support/runs/{TRACE}/"))
+
+
+def test_a_trace_that_falls_silent_with_no_open_work_is_no_all_clear(api, viewer, clock, settings):
+    settings.TRANSOM_SILENT_TRACE_SECONDS = 10
+    fall_silent(api(), clock, ended("writer", agent("writer"), parentSpanId="09" * 8))
+
+    page = words(viewer.get(f"/p/support/runs/{TRACE}/"))
+    assert status(viewer, SimpleNamespace(run=TRACE)) == "never ended"
+    assert "Outcome unknown" in page and "No problems" not in page

@@ -142,6 +142,8 @@ def _of_run(stored: StoredRun) -> Sample:
         run.finished or all(each.state.status in FINAL or each.state.delivery == "unacknowledged" for each in packets)
     )
     first_break = stored.lineage.first_break
+    # A trace that fell silent with nothing broken is neither a success nor a failure.
+    over = over and (first_break is not None or not run.never_ended)
     successful = over and first_break is None and any(each.state.status == "completed" for each in packets)
     counts: dict[str, float] = {"runs": over, "successful": successful}
     usage = total(each.usage for each in packets) or Usage()

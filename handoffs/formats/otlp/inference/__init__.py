@@ -18,6 +18,7 @@ from handoffs.formats.otlp.inference.runs import RunPart, Trace, start_of
 from handoffs.formats.otlp.inference.turns import Packet, Turn, find_turns
 from handoffs.formats.otlp.span_facts import Ending, Kind, SpanFacts
 from handoffs.formats.otlp.span_tree import SpanTree
+from handoffs.protocol.runs import NEVER_ENDED
 
 __all__ = ["Earlier", "Inference", "Packet", "Planned", "infer"]
 
@@ -158,4 +159,5 @@ def _without_agents(trace: Trace, inference: Inference) -> None:
     inference.runs[trace.id] = first.start, None
     inference.is_open = not (trace.root or trace.silence)
     if not inference.is_open:
-        inference.events.append(Planned("run.finished", trace.id, None, None, trace.end, first.record, {}))
+        ending = {} if trace.root else {"summary": f"{NEVER_ENDED}{trace.silence}."}
+        inference.events.append(Planned("run.finished", trace.id, None, None, trace.end, first.record, ending))
