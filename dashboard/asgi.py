@@ -9,7 +9,6 @@ from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.urls import get_resolver, path
 
-from dashboard.api import heartbeat
 from dashboard.api.agent_socket import AgentSocket
 from dashboard.links import routable
 from dashboard.live.base_socket import Socket
@@ -27,13 +26,6 @@ get_resolver().check()
 
 
 async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
-    if scope["raw_path"] == heartbeat.PATH and scope["type"] == "http":
-        await heartbeat.answer(scope, receive, send, _route)
-    else:
-        await _route(scope, receive, send)
-
-
-async def _route(scope: dict[str, Any], receive: Any, send: Any) -> None:
     if scope["raw_path"] in (b"/healthz", b"/metrics"):
         # Probes call a server by its own address, which no list of allowed hosts can foresee.
         scope = scope | {"headers": [(key, b"localhost" if key == b"host" else each) for key, each in scope["headers"]]}

@@ -1,6 +1,6 @@
 """POST /v1/heartbeat: a watched process names the traces that it is still working on."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from django.http import HttpRequest, HttpResponse
 from ninja import Router
@@ -16,9 +16,6 @@ from handoffs.models import Role
 from handoffs.protocol.refusals import Refused
 
 router = Router(tags=["Imports"])
-
-PATH = b"/v1/heartbeat"
-_SMALL = 64 * 1024
 
 
 class Heartbeat(BaseModel):
@@ -47,27 +44,11 @@ def send_heartbeat(request: HttpRequest) -> HttpResponse:
     return HttpResponse(status=204)
 
 
-async def answer(scope: dict[str, Any], receive: Any, send: Any, otherwise: Any) -> None:
-    """Answers the usual heartbeat without Django, which would cost ten times as much. The rest go to the route."""
-    unread = [await receive()]
-    if _heard(scope, unread[0].get("body", b"")):
-        await send({"type": "http.response.start", "status": 204, "headers": []})
-        await send({"type": "http.response.body"})
-        return
-
-    async def receive_again() -> Any:
-        return unread.pop() if unread else await receive()
-
-    await otherwise(scope, receive_again, send)
-
-
-def _heard(scope: dict[str, Any], body: bytes) -> bool:
-    headers = dict(scope["headers"])
-    if scope["method"] != "POST" or len(body) > _SMALL or headers.get(b"content-length") != b"%d" % len(body):
-        return False
+def hear_if_usual(authorization: bytes, body: bytes) -> bool:
+    """Hears a well-formed heartbeat whose token is known, without the database. Any other must go to the route."""
     try:
         trace_ids = Heartbeat.model_validate_json(body).trace_ids
     except ValidationError:
         return False
-    digest = digest_of(bearer(headers.get(b"authorization", b"").decode("latin-1")))
+    digest = digest_of(bearer(authorization.decode("latin-1")))
     return bool(trace_ids) and trace_heartbeats.hear_if_trusted(digest, trace_ids)

@@ -1,7 +1,7 @@
 """Daphne, with bounded memory.
 
 As shipped it reads a whole body before the application sees it, queues frames without end, and buffers all that is
-sent to a peer which has stopped reading. Mending that touches Twisted's private fields: all of it is in this file.
+sent to a peer which has stopped reading. Mending that touches Twisted's private fields, here and in `transports`.
 """
 
 import asyncio
@@ -19,8 +19,11 @@ from daphne.http_protocol import HTTPFactory, WebRequest
 from daphne.ws_protocol import WebSocketProtocol
 from twisted.internet import defer
 from twisted.internet import reactor as installed_reactor
+from twisted.web.http import _GenericHTTPChannelProtocol
 
 from dashboard.server import body_limits
+from dashboard.server.heartbeat_channel import PATH, SMALL, HeartbeatChannel
+from dashboard.server.transports import unsent_bytes, written_at_once
 from handoffs.formats.otlp.decode import request as otlp
 from handoffs.ingest.submit import limits
 from handoffs.protocol.refusals import MIB
@@ -80,9 +83,27 @@ class _Request(WebRequest):  # type: ignore[misc]
         if refusal := self.refusal or (self.server.draining and shutting_down()):
             self.refuse(refusal)
             return
+        if self._heard_as_heartbeat():
+            self.setResponseCode(HTTPStatus.NO_CONTENT)
+            with written_at_once(self.transport):
+                self.write(b"")
+            self.finish()
+            return
         self.body, self.content = self.content, io.BytesIO()
         self.body.seek(0)
         super().process()
+
+    def _heard_as_heartbeat(self) -> bool:
+        """Every watched process sends these, and a task and Django would cost many times what hearing one does."""
+        if self.path != PATH or self.method != b"POST" or self.received > SMALL:
+            return False
+        self.content.seek(0)
+        authorization, body = self.getHeader(b"authorization") or b"", self.content.read()
+        heard: bool = self.server.hear_heartbeat(authorization, body)
+        # A sender that expects "100 Continue" would wait for it while its head was held back.
+        if heard and isinstance(self.channel, HeartbeatChannel) and not self.getHeader(b"expect"):
+            self.channel.remember(authorization, body)
+        return heard
 
     def turn(self) -> contextlib.AbstractAsyncContextManager[None]:
         if not self.received or self.path.endswith(b"/decision"):
@@ -138,15 +159,8 @@ class _WebSocket(WebSocketProtocol):  # type: ignore[misc]
         self._dataReceived(data)
 
     def serverSend(self, content: str | bytes, binary: bool = False) -> None:
-        """Twisted would first ask the event loop whether it may write, which costs more than a receipt does."""
-        transport = self.transport
-        transport.startWriting = lambda: None
-        try:
+        with written_at_once(self.transport):
             super().serverSend(content, binary)
-        finally:
-            del transport.startWriting
-        if transport.connected and (transport.disconnecting or transport.doWrite() or _unsent(transport)):
-            transport.startWriting()
 
     def onMessageBegin(self, isBinary: bool) -> None:
         super().onMessageBegin(isBinary)
@@ -175,7 +189,7 @@ class _WebSocket(WebSocketProtocol):  # type: ignore[misc]
 
     def onPing(self, payload: bytes) -> None:
         # Pongs do not pass through the application, so nothing else holds them back for a peer that does not read.
-        if _unsent(self.transport) <= _HIGH_WATER:
+        if unsent_bytes(self.transport) <= _HIGH_WATER:
             super().onPing(payload)
 
     def taken(self, message: dict[str, Any]) -> None:
@@ -187,6 +201,9 @@ class _WebSocket(WebSocketProtocol):  # type: ignore[misc]
 
 
 class _Factory(HTTPFactory):  # type: ignore[misc]
+    def protocol(self) -> Any:
+        return _GenericHTTPChannelProtocol(HeartbeatChannel())  # type: ignore[no-untyped-call]
+
     def buildProtocol(self, address: Any) -> Any:
         channel = super().buildProtocol(address)
         channel.requestFactory = _Request
@@ -196,6 +213,7 @@ class _Factory(HTTPFactory):  # type: ignore[misc]
 class _Server(daphne.Server):  # type: ignore[misc]
     draining = False
     port: Any = None
+    hear_heartbeat: Callable[[bytes, bytes], bool]
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> asyncio.Queue[dict[str, Any]]:
         queue: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
@@ -277,15 +295,11 @@ async def _until(done: Callable[[], bool], seconds: float) -> None:
         await asyncio.sleep(0.01)
 
 
-def _unsent(transport: Any) -> int:
-    return int(len(transport.dataBuffer) - transport.offset + transport._tempDataLen)
-
-
 async def _drain(transport: Any) -> None:
     """Hold the application back while the peer is behind, and cut off a peer that has stopped reading."""
     least, since = None, time.monotonic()
     while transport and transport.connected:
-        unsent = _unsent(transport)
+        unsent = unsent_bytes(transport)
         if unsent <= _HIGH_WATER:
             return
         if least is None or unsent < least:
@@ -296,8 +310,8 @@ async def _drain(transport: Any) -> None:
         await asyncio.sleep(0.01)
 
 
-def serve(application: Any, listener: socket.socket) -> None:
-    """Returns after SIGINT or SIGTERM."""
+def serve(application: Any, listener: socket.socket, hear_heartbeat: Callable[[bytes, bytes], bool]) -> None:
+    """Returns after SIGINT or SIGTERM. `hear_heartbeat` takes a credential and a body, and may not block."""
 
     def listen() -> None:
         server.ws_factory.protocol = _WebSocket
@@ -319,4 +333,5 @@ def serve(application: Any, listener: socket.socket) -> None:
         server_name="transom",
     )
     server.endpoints = []
+    server.hear_heartbeat = hear_heartbeat
     server.run()

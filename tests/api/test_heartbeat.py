@@ -1,11 +1,15 @@
 """A watched process's heartbeat keeps its traces from being taken for silent."""
 
+import json
+from contextlib import closing
+from http.client import HTTPConnection
+
 import pytest
 
 from handoffs.ingest.trace_heartbeats import store_heartbeats
 from handoffs.ingest.traces import end_silent_traces
 from handoffs.models import Project, TraceRow
-from tests.support.server import eventually
+from tests.support.server import PATIENCE, eventually
 from tests.support.starts import TRACE, started
 
 BEAT = {"traceIds": [TRACE]}
@@ -81,3 +85,23 @@ def test_a_served_token_that_is_known_still_gets_its_errors_and_can_be_revoked(s
     server.run("token", "revoke", "--project", project, "admin")
 
     eventually(lambda: app.post("/v1/heartbeat", BEAT).status_code == 401)
+
+
+def test_a_connection_that_repeats_a_heartbeat_still_has_each_request_checked(server):
+    project, app = server.new_project()
+    line = HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE)
+
+    def beat(body=BEAT, token=app.token):
+        line.request("POST", "/v1/heartbeat", json.dumps(body), {"Authorization": f"Bearer {token}"})
+        reply = line.getresponse()
+        reply.read()
+        return reply.status
+
+    with closing(line):
+        assert [beat() for _ in range(4)] == [204] * 4
+        assert [beat({"traceIds": ["z" * 32]}), beat(), beat()] == [422, 204, 204]
+        assert [beat(token="wrong"), beat(), beat()] == [401, 204, 204]
+
+        server.run("token", "revoke", "--project", project, "admin")
+
+        eventually(lambda: beat() == 401)

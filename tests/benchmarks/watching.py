@@ -122,7 +122,10 @@ def idle_shares(server):
             time.sleep(max(0, began + number * HEARTBEAT_SECONDS / PROCESSES - time.monotonic()))
             if trace not in lines:
                 lines[trace] = socket.create_connection(("127.0.0.1", server.port))
-            lines[trace].sendall(f"{head}\r\n\r\n{json.dumps({'traceIds': [trace]})}".encode())
+                lines[trace].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            # The client writes the head and the body apart.
+            lines[trace].sendall(f"{head}\r\n\r\n".encode())
+            lines[trace].sendall(json.dumps({"traceIds": [trace]}).encode())
             # Each reads its answer half a round later, so that a slow one does not lower the rate.
             if number >= PROCESSES // 2:
                 expect_answer(traces[(number - PROCESSES // 2) % PROCESSES])

@@ -35,6 +35,7 @@ class Command(TransomCommand):
 
     def handle(self, *arguments: Any, **options: Any) -> None:
         # Importing these starts Twisted's reactor and loads every view, which no other command should pay for.
+        from dashboard.api.heartbeat import hear_if_usual
         from dashboard.asgi import application
         from dashboard.jobs import schedule
         from dashboard.server import daphne_limits
@@ -55,7 +56,7 @@ class Command(TransomCommand):
             connection.close()
             _collect_less_often()
             _allow_many_connections()
-            daphne_limits.serve(application, listener)
+            daphne_limits.serve(application, listener, hear_if_usual)
 
     def _welcome(self, token: str | None) -> None:
         lines = [f"Transom is at {public_url()} and keeps its data in {settings.TRANSOM_DATA_DIR}"]

@@ -1,0 +1,21 @@
+"""Writing to Twisted's TCP transports, through their private fields."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+
+@contextlib.contextmanager
+def written_at_once(transport: Any) -> Iterator[None]:
+    """Twisted would first ask the event loop whether it may write, which costs more than a short reply does."""
+    transport.startWriting = lambda: None
+    try:
+        yield
+    finally:
+        del transport.startWriting
+    if transport.connected and (transport.disconnecting or transport.doWrite() or unsent_bytes(transport)):
+        transport.startWriting()
+
+
+def unsent_bytes(transport: Any) -> int:
+    return int(len(transport.dataBuffer) - transport.offset + transport._tempDataLen)
