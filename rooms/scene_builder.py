@@ -68,7 +68,8 @@ def build_scene(snapshot: Snapshot, now: int | None = None, path_from: str | Non
     # Many senders never say that a run has finished, so one with nothing open stops its clock after a while.
     under_way = bool(waiting) or any(each.ended is None for each in scene.handoffs)
     if now is not None and snapshot.at is None and not scene.steps:
-        scene.live = under_way or (not run.finished and now - run.updated < QUIET)
+        is_dead = run.never_ended and not waiting
+        scene.live = (under_way and not is_dead) or (not run.finished and now - run.updated < QUIET)
     present = now if scene.live else run.updated if under_way else None
     scene.now = last if present is None else max(last, scene.seconds(present - scene.lag))
     if not scene.steps:

@@ -48,6 +48,8 @@ def _status(run: Run, now: int, first_delay: int | None, under_way: int, traced:
     began, last = run.started_at or run.updated, run.last_at or run.updated
     if run.waiting:
         return Status("waiting", Tone.WAITING)
+    if run.cancelled:
+        return Status("cancelled", Tone.WAITING)
     if run.never_ended and not stalled:
         return Status("never ended", Tone.WAITING)
     if run.finish and run.finished and not run.never_ended:

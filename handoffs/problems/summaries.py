@@ -38,5 +38,6 @@ def summarize(lineage: Lineage) -> Summary:
     # A packet that is held for a person is their question, and no break yet.
     if (first := lineage.first_break) and (summary.rejected or summary.unacknowledged or summary.failed):
         summary.broken_by = first.agent or UNKNOWN
-        summary.why = brief(first.finding.message.removeprefix(f"{first.agent} failed: "), 200)
+        said = first.finding.message.removeprefix(f"{first.agent} failed: ")
+        summary.why = brief(said.removeprefix(f"{first.agent} took it and "), 200)
     return summary

@@ -8,6 +8,8 @@ from handoffs.protocol.packets import State
 MARKS = ("run.started", "run.finished")
 NEVER_ENDED = "The trace never ended: "
 """Begins the summary of a `run.finished` that was inferred from silence. Stored runs are recognised by these words."""
+CANCELLED = "The trace was cancelled."
+"""The summary when its root span was, as by Ctrl-C."""
 
 
 class Run(Struct, omit_defaults=True):
@@ -56,6 +58,10 @@ class Run(Struct, omit_defaults=True):
     def never_ended(self) -> bool:
         """It counts as finished only because nothing more came, so how it ended is not known."""
         return self.finished and self.summary.startswith(NEVER_ENDED)
+
+    @property
+    def cancelled(self) -> bool:
+        return self.finished and self.summary == CANCELLED
 
     def tally(self, state: State, sign: int) -> None:
         if state.delivery == "rejected":

@@ -81,7 +81,9 @@ def test_a_killed_run_is_stalled_and_its_banner_says_so_once(api, viewer, clock)
     fall_silent(api(), clock, started("writer"))
 
     assert status(viewer, SimpleNamespace(run=TRACE)) == "stalled"
-    assert "and stalled: nothing heard for 25 s" in words(viewer.get(f"/p/support/runs/{TRACE}/"))
+    page = viewer.get(f"/p/support/runs/{TRACE}/")
+    assert "and stalled: nothing heard for 25 s" in words(page)
+    assert "data-running" not in page.text
 
 
 def test_a_trace_that_falls_silent_with_no_open_work_is_no_all_clear(api, viewer, clock, settings):
@@ -91,3 +93,14 @@ def test_a_trace_that_falls_silent_with_no_open_work_is_no_all_clear(api, viewer
     page = words(viewer.get(f"/p/support/runs/{TRACE}/"))
     assert status(viewer, SimpleNamespace(run=TRACE)) == "never ended"
     assert "Outcome unknown" in page and "No problems" not in page
+
+
+def test_a_trace_that_ctrl_c_ended_is_cancelled(api, viewer):
+    raised = {
+        "name": "exception",
+        "attributes": [{"key": "exception.type", "value": {"stringValue": "KeyboardInterrupt"}}],
+    }
+    api().post("/v1/traces", ended("writer", agent("writer"), status={"code": 2}, events=[raised]))
+
+    assert status(viewer, SimpleNamespace(run=TRACE)) == "cancelled"
+    assert "No problems" not in words(viewer.get(f"/p/support/runs/{TRACE}/"))
