@@ -159,6 +159,21 @@ def test_a_real_log_may_start_with_unknown_events_and_a_chat_may_have_no_roles(f
     assert files.upload("chat.jsonl", [{"name": name, "content": "Hi"} for name in "ABA"])["format"] == "chat"
 
 
+@pytest.mark.parametrize(
+    ("names", "status"),
+    [
+        (["planner", "coder", "reviewer"], 200),
+        (["billing", "RefundAgent"], 200),
+        (["Research Agent", "Ada"], 200),
+        (["planner"], 422),
+        (["author", "generator", "googlebot", "user-agent"], 422),
+        (["Home", "Meet our editor", "planner.py", "Contact"], 422),
+    ],
+)
+def test_speakers_who_each_speak_once_are_a_chat_if_one_is_named_like_an_agent(files, names, status):
+    assert files.post("short.json", [[{"name": name, "content": "Done."} for name in names]]).status_code == status
+
+
 def test_events_with_no_run_or_id_are_one_run_that_is_not_over(files):
     said = {"event": "message.posted", "actor": "planner", "details": {"text": "Again."}}
     sent = {

@@ -26,6 +26,11 @@ _LOOKED_AT = 1000
 _MIX_WITH_EVENTS = ("export", "ahp", mailman.FORMAT, orca.FORMAT)
 _ROLES = {"user", "human", "assistant", "ai", "model", "system", "developer", "tool", "function"}
 _AUTOGEN_TYPE = re.compile(r"[A-Z]\w+(Message|Event)")
+_AGENT_NAME = re.compile(
+    r"(?!user.agent).* agent|(?!user.agent)[\w-]*(agent|assistant|[_-]bot|proxy|orchestrator|supervisor|coordinator"
+    r"|manager|router|triage|planner|researcher|analyst|writer|editor|coder|engineer|executor|worker|solver|tester"
+    r"|reviewer|critic|verifier|summari[sz]er|expert)[_-]?\d*"
+)
 _OF_A_PAGE = ("url", "href", "link", "slug", "path", "title", "email", "rating")
 _CLAUDE_CODE_LINES = (
     *("user", "assistant", "summary", "queue-operation", "file-history-snapshot", "permission-mode", "mode"),
@@ -37,7 +42,7 @@ _IDS = ("runId", "run_id", "packetId", "packet_id")
 def kind_of(entries: Iterable[Entry], name: str) -> tuple[str, Any]:
     """The format, and the first entry that is in it. Raises Refused."""
     firsts: dict[str, Any] = {}
-    speakers: list[str | None] = []
+    speakers: list[str] = []
     problem, looked_at = "it is empty", 0
     for entry in entries:
         kind = _kind(entry)
@@ -83,7 +88,7 @@ def _kind(entry: Entry) -> str | None:
     return SUBAGENT_NOTE if isinstance(item.get("agentType"), str) and "type" not in item else None
 
 
-def _proves(kind: str, entry: Entry, speakers: list[str | None]) -> bool:
+def _proves(kind: str, entry: Entry, speakers: list[str]) -> bool:
     item = entry.value
     if kind == EVENTS:
         return item["event"].strip().lower() in event_schemas.DETAILS or any(map(item.get, _IDS))
@@ -94,16 +99,21 @@ def _proves(kind: str, entry: Entry, speakers: list[str | None]) -> bool:
     return kind != SUBAGENT_NOTE
 
 
-def _is_talk(item: Json, speakers: list[str | None]) -> bool:
+def _is_talk(item: Json, speakers: list[str]) -> bool:
     """`speakers` are those of the messages before it, and it adds its own."""
     role, speaker = (str(item.get(key) or "").lower() for key in ("role", "name" if item.get("name") else "source"))
     if role in _ROLES or (role and not speaker) or speaker in ("user", "human", "assistant") or "(->" in speaker:
         return True
     if item.get("sender") or item.get("tool_calls") or _AUTOGEN_TYPE.fullmatch(str(item.get("type"))):
         return True
-    speaks_again = speaker in speakers and speakers[-1] != speaker
+    before = speakers[-1] if speakers else speaker
+    answers = before != speaker and (speaker in speakers or _is_agent(speaker) or _is_agent(before))
     speakers.append(speaker)
-    return speaks_again and item.keys().isdisjoint(_OF_A_PAGE)
+    return answers and item.keys().isdisjoint(_OF_A_PAGE)
+
+
+def _is_agent(speaker: str) -> bool:
+    return _AGENT_NAME.fullmatch(speaker[:200]) is not None
 
 
 def _doubt(kind: str, entry: Entry) -> str:
