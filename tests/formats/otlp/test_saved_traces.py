@@ -148,6 +148,31 @@ def test_a_file_that_is_cut_off_gives_the_spans_that_it_has(read, write):
     assert [type(each) for each in read(text[: text.rindex("planner")])] == [Record, Record, Refused]
 
 
+@pytest.mark.parametrize(
+    ("marks", "times"), [({"sr": 2, "ss": 5}, (2, 5)), ({"cs": 1, "sr": 2, "ss": 5, "cr": 7}, (1, 7))]
+)
+def test_zipkins_first_version_may_give_times_only_as_annotations(read, marks, times):
+    zero = 1_790_000_000_000_000
+    annotations = [{"value": mark, "timestamp": zero + at} for mark, at in marks.items()]
+    span = {"traceId": "a1", "id": "b2", "name": "ask", "annotations": annotations}
+    timed = span | {"timestamp": zero + times[0], "duration": times[1] - times[0]}
+
+    (record,) = read(json.dumps([span]))
+    assert isinstance(record, Record)
+    assert [record] == read(json.dumps([timed]))
+
+
+@pytest.mark.parametrize(("stated", "counted"), [(5, 1005), (1005, 1005)])
+def test_input_tokens_include_the_cached_ones_however_they_were_stated(read, stated, counted):
+    counts = {"prompt": stated, "completion": 20, "prompt_details.cache_read": 900, "prompt_details.cache_write": 100}
+    attributes = {f"llm.token_count.{name}": count for name, count in counts.items()}
+    span = {"trace_id": "a1", "span_id": "b2", "name": "lead", "start_time": 1790000000, "end_time": 1790000009}
+
+    shown = Inferred(read(json.dumps([span | {"attributes": attributes | {"openinference.span.kind": "AGENT"}}])))
+
+    assert shown.tokens == [counted, 20]
+
+
 def test_langfuses_own_observations(read):
     def observation(id, kind, name, parent, start, end, **more):
         times = {"start_time": f"2026-03-01 09:00:0{start}+00:00", "end_time": f"2026-03-01 09:00:0{end}+00:00"}

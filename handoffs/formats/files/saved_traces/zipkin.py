@@ -23,7 +23,7 @@ def read(item: Json, around: Json) -> Span:
     service = mapping(item.get("localEndpoint") or (older and older[0].get("endpoint"))).get("serviceName")
     resource = {name: tags.pop(name) for name in list(tags) if name.startswith(_RESOURCE)}
     links = [text(tags.pop(name)).split("|") for name in list(tags) if name.startswith("otlp.link.")]
-    own, parent, start = item["id"], item.get("parentId"), fields.microseconds(item.get("timestamp"))
+    own, parent, (start, end) = item["id"], item.get("parentId"), _times(item)
     if item.get("shared") is True:
         # The server's half of a call has the id of the client's.
         own, parent = f"{own} shared", own
@@ -32,7 +32,7 @@ def read(item: Json, around: Json) -> Span:
         span_id=fields.span_id(own),
         name=text(item.get("name")),
         start=start,
-        end=0 if item.get("duration") is None else start + fields.microseconds(item["duration"]),
+        end=end,
         attributes=tags,
         scope="",
         resource=({"service.name": text(service)} if service else {}) | resource,
@@ -42,6 +42,16 @@ def read(item: Json, around: Json) -> Span:
         links=[[fields.trace_id(link[0]), fields.span_id(link[1])] for link in links if len(link) > 1],
     )
     return fields.read_tags(span)
+
+
+def _times(item: Json) -> tuple[int, int]:
+    """Version 1 may give them only as annotations, such as `sr` for "server received" and `ss` for "server sent"."""
+    marks = {text(each.get("value")): each.get("timestamp") for each in mappings(item.get("annotations"))}
+    opens, closes = ("cs", "cr") if "cs" in marks else ("sr", "ss")
+    start = fields.microseconds(item.get("timestamp") or marks.get(opens))
+    if item.get("duration") is None:
+        return start, fields.microseconds(marks.get(closes))
+    return start, start + fields.microseconds(item["duration"])
 
 
 def _event(annotation: Json) -> SpanEvent:

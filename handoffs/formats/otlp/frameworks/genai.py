@@ -110,4 +110,8 @@ def usage(span: Span, names: Mapping[str, tuple[str, ...]] = _USAGE) -> dict[str
                 if amount or not field.startswith("cache"):
                     found[field] = amount
                 break
+    cached = found.get("cacheReadTokens", 0) + found.get("cacheWriteTokens", 0)
+    if found.get("inputTokens", cached) < cached:
+        # Some instrumentors pass on Anthropic's count of input, which leaves the cached tokens out.
+        found["inputTokens"] += cached
     return found
