@@ -172,7 +172,10 @@ def _size(label: str, occupancy: Occupancy, occupants: list[Occupant]) -> tuple[
 def _seat(occupant: Occupant, row: int, room: Box, scene: Scene) -> Seat:
     x, y = room.x + 28 + _INDENT * occupant.depth, room.y + _HEAD + _SEAT * row + _SEAT // 2
     text = Box(x + 21, y - 18, room.x + room.width - x - 28, 36)
-    return Seat(occupant, x, y, text, scene.short(occupant.name, round((text.width - _AGE) / _LETTER)))
+    letters = round((text.width - _AGE) / _LETTER)
+    if width_of(occupant.name) > letters:
+        letters -= 3  # Bold letters can be wider than estimated, and the browser would cut off the part that differs.
+    return Seat(occupant, x, y, text, scene.short(occupant.name, letters))
 
 
 def _branches(seats: list[Seat]) -> str:

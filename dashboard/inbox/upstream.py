@@ -25,6 +25,8 @@ class Upstream:
     links: list[Link]
     """In order of creation."""
     left_out: int
+    start: str | None
+    """The packet that the chain leads to."""
     broken: int
     """How many of the handoffs that it stands on have an error that nothing made good."""
     worst: Link | None
@@ -37,7 +39,7 @@ class Upstream:
 def upstream_of(escalation: Escalation, lineage: Lineage) -> Upstream:
     own = escalation.packet_id if escalation.packet_id in lineage.packets else None
     start = own or _last_received(escalation, lineage)
-    sources = _sources(start, lineage) if start else set()
+    sources = sources_of(start, lineage) if start else set()
     faults = lineage.broken - lineage.handled
     first_break = lineage.first_break.packet.id if lineage.first_break else None
 
@@ -55,6 +57,7 @@ def upstream_of(escalation: Escalation, lineage: Lineage) -> Upstream:
     return Upstream(
         links=[link(key) for key in ordered if key in kept],
         left_out=len(ordered) - len(kept),
+        start=start,
         broken=len(broken),
         worst=link(worst) if worst else None,
         own=[each for each in lineage.findings[own] if each.severity == "error" and each.code != "tainted"][:5]
@@ -72,7 +75,7 @@ def _last_received(escalation: Escalation, lineage: Lineage) -> str | None:
     return None
 
 
-def _sources(start: str, lineage: Lineage) -> set[str]:
+def sources_of(start: str, lineage: Lineage) -> set[str]:
     """The packet, its ancestors, all that these consume or retry, and the children whose work went into any of it."""
     links = lineage.links
     asked_by = {

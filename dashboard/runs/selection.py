@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from django.http import QueryDict
 
+from dashboard.inbox.upstream import sources_of
 from dashboard.runs.relatives import relatives
 from handoffs.protocol.json_values import clean
 from handoffs.queries.snapshots import Snapshot
@@ -28,7 +29,7 @@ STATES: dict[str, tuple[str, Callable[[Handoff], bool]]] = {
 
 FILTERS = ("state", "finding", "in", "agent", "source", "target", "tie", "tied_to")
 _PLACES = ("path", "path_from", "from", "to", "start", "follow")
-_KEYS = (*FILTERS, *_PLACES, "room", "tab", "before", "packet", "after", "calls", "at")
+_KEYS = (*FILTERS, *_PLACES, "room", "tab", "before", "packet", "members", "after", "calls", "at")
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,11 @@ class Selection:
         }
         passed = scene.handoffs
         if (packet_id := self.values.get("tied_to", "")) in found.packets:
-            tied = set(relatives(found, packet_id).get(self.values.get("tie", ""), ()))
+            tie = self.values.get("tie", "")
+            if tie == "Led to":
+                tied = sources_of(packet_id, found.lineage)
+            else:
+                tied = set(relatives(found, packet_id).get(tie, ()))
             passed = [each for each in passed if each.id in tied]
         for key, test in tests.items():
             if key in self.values:

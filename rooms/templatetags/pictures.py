@@ -27,6 +27,12 @@ def place_in(seconds: float, scene: Scene) -> str:
 
 
 @register.filter
+def short_in(name: str, scene: Scene) -> str:
+    """Two such names fit on a line beside the plan."""
+    return scene.short(name, 15)
+
+
+@register.filter
 def length_in(seconds: float, scene: Scene) -> str:
     return scene.length(seconds)
 

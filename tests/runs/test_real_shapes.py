@@ -93,3 +93,37 @@ def test_an_empty_training_export_says_so(agents, signed_in):
     page = signed_in().get("/p/support/training/", {"format": "sft"}, follow=True)
 
     assert "There is no sft data to download" in page.text
+
+
+def test_long_names_are_told_apart_in_a_rooms_conversation(agents, show):
+    lead = agents.hand_off("planner", "support_escalation_agent_lead")
+    for team in ("billing", "shipping"):
+        agents.hand_off("support_escalation_agent_lead", f"support_escalation_agent_{team}", parentPacketId=lead)
+
+    page = show("?room=support_escalation_agent_lead")
+
+    lines = re.findall(r'class="aside-line[^>]*>([^:]*):', page.text)
+    assert [re.findall(r"…(\w+)", line) for line in lines] == [["lead", "billing"], ["lead", "shipping"]]
+
+
+def test_the_rest_of_a_rooms_agents_are_a_link_away(agents, show, monkeypatch):
+    monkeypatch.setattr("dashboard.runs.views.run._MOST_CHOICES", 2)
+    lead = agents.hand_off("planner", "lead")
+    for number in range(4):
+        agents.hand_off("lead", f"worker {number}", parentPacketId=lead)
+
+    rest = link_named(show("?room=lead&tab=runbook"), "and 3 more")
+
+    assert show(rest).text.count('class="member"') == 5
+
+
+def test_all_that_led_to_a_request_is_a_link_away(agents, show):
+    agents.hand_off(target="bystander")
+    chain = []
+    for number in range(15):
+        chain.append(agents.hand_off(target=f"step {number}", consumes=chain[-1:]))
+
+    page = show(f"/p/support/inbox/{agents.escalate(chain[-1])}/")
+
+    rest = re.search(r'href="([^"]*)">and 3 more in the run', page.text)[1]
+    assert listed(show(html.unescape(rest))) == chain

@@ -21,6 +21,7 @@ from handoffs.models import Role
 from handoffs.protocol.json_values import clean
 from handoffs.queries.missing_keys import missing_key
 from handoffs.queries.snapshots import Snapshot, current_packet_id, snapshot
+from handoffs.queries.verdicts import is_disputed, verdicts_by_people
 from rooms.conversations import PAGE as CONVERSATION_PAGE
 from rooms.conversations import conversation
 from rooms.first_break import describe_break
@@ -104,7 +105,7 @@ def _context(viewer: Viewer, run_id: str, query: QueryDict) -> dict[str, Any]:
         "chosen_room": room,
         "chosen_route": (values.get("source"), values.get("target")),
         "route_labels": [scene.label(values[end]) for end in ("source", "target") if end in values],
-        "chips": list(_chips(scene, selection)),
+        "chips": list(_chips(found, scene, selection)),
         "status": statuses(found.project_id, [found.run], clock.now())[run_id] if found.at is None else None,
         "lighting_path": "path" in values and bool(path_from or first),
         "first_break": describe_break(found),
@@ -135,7 +136,7 @@ def _most_telling_room(scene: Scene, rooms: list[str]) -> str | None:
     return next(broken, scene.handoffs[0].target_room if scene.handoffs else rooms[0] if rooms else None)
 
 
-def _chips(scene: Scene, selection: Selection) -> Iterator[Chip]:
+def _chips(snapshot: Snapshot, scene: Scene, selection: Selection) -> Iterator[Chip]:
     problems = [each for each in scene.handoffs if each.tone in PROBLEMS or each.codes]
     for state in ("rejected", "failed", "unacknowledged", "handled", "warned"):
         label, test = STATES[state]
@@ -145,13 +146,16 @@ def _chips(scene: Scene, selection: Selection) -> Iterator[Chip]:
             current = selection.values.get("state") == state
             link = selection.link("state", "start") if current else selection.link(*FILTERS, "start", state=state)
             yield Chip(tone, f"{len(found):,} {label.lower()}", link, current)
+    by_people = verdicts_by_people(snapshot.project_id, snapshot.packets.values())
+    if disputed := [key for key, verdicts in by_people.items() if is_disputed(verdicts)]:
+        yield Chip("warning", f"{len(disputed):,} disputed by people", selection.link(packet=disputed[0]), False)
 
 
 def _links(selection: Selection) -> dict[str, str]:
     """Those that end in `=` are completed by the template."""
     link = selection.link
     return {
-        "room": link("before", "packet", room=""),
+        "room": link("before", "members", "packet", room=""),
         "route": link(*FILTERS, "start", "path", "packet", source=""),
         "packet": link(packet=""),
         "open": link() + "&open=",
@@ -210,9 +214,14 @@ def _room_context(found: Snapshot, scene: Scene, room: str, selection: Selection
     context: dict[str, Any] = {"room_label": scene.label(room)}
     if selection.values.get("tab") == "runbook":
         members = [agent for agent in scene.agents.values() if agent.room == room]
-        shown = members[:_MOST_CHOICES]
+        shown = members[: selection.number("members") or _MOST_CHOICES]
         runbooks = runbooks_for(found.project_id, room, [agent.name for agent in shown])
-        return context | {"members": shown, "members_left_out": len(members) - len(shown), "runbooks": runbooks}
+        return context | {
+            "members": shown,
+            "members_left_out": len(members) - len(shown),
+            "more_members": selection.link(members=len(members)),
+            "runbooks": runbooks,
+        }
     talk = conversation(found, scene, room, selection.number("before"))
     return context | {
         "conversation": talk,
