@@ -29,7 +29,7 @@ def set_state(api, problem, state):
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        ("LookupError: order 88001 not found", f"LookupError: order {uuid.uuid4()} not found"),
+        ("LookupError: order 88001 not found", "LookupError: order df18206e-b7ef-41fd-9013-a0c2611f7d3e not found"),
         ("KeyError: 'sources'", 'KeyError: "the topic"'),
         ("No answer from https://a.example/x?y=1 in 2.5s", "No answer from http://10.0.0.1:80/ in 30s"),
         ("Cannot reach api.stripe.com:443", "Cannot reach [::1]:8080"),

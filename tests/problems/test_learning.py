@@ -49,7 +49,7 @@ def test_objects_in_lists_are_looked_into_at_both_ends():
 
 
 @pytest.mark.parametrize(
-    "key", [uuid.uuid4().hex, "order-88123", "7", "ana@example.com", "https://a.example/b", "\x00"]
+    "key", ["4fb2548d578740eab7f3711c105299db", "order-88123", "7", "ana@example.com", "https://a.example/b", "\x00"]
 )
 def test_a_key_that_is_data_is_never_expected(key):
     assert faults([{"seen": {key: 1}}] * 30, {"seen": {"other": 1}}) == {}
