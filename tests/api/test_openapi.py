@@ -104,12 +104,13 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(start_serv
     # Where Hypothesis sees a build server's variables, such as CI, its own profile overrides the flags above.
     environment = {"PATH": os.environ["PATH"]}
 
+    # The coverage phase takes ten minutes to make up the longest list of trace ids, so heartbeats are only fuzzed.
+    first_pass = ["--phases", "examples,coverage,fuzzing", "--exclude-path", "/v1/heartbeat"]
+
     # Made-up ids reach only the 404s, so a second pass uses those of things that exist.
-    for parameters, phases in (({}, "examples,coverage,fuzzing"), (known, "fuzzing")):
+    for parameters, flags in (({}, first_pass), (known, ["--phases", "fuzzing"])):
         fixed = [f'"path.{name}" = "{value}"' for name, value in parameters.items()]
         (tmp_path / "schemathesis.toml").write_text("\n".join(["[parameters]", '"query.wait" = 0', *fixed]))
-        done = subprocess.run(
-            [*command, "--phases", phases], cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
+        done = subprocess.run([*command, *flags], cwd=tmp_path, env=environment, capture_output=True, text=True)
 
         assert done.returncode == 0, done.stdout + done.stderr
