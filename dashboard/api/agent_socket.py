@@ -65,9 +65,19 @@ class AgentSocket(Socket):
         self.start(self._guard_access())
 
     async def websocket_receive(self, message: dict[str, Any]) -> None:
+        arrival, stored = message.get("arrival"), None
+        try:
+            stored = await self._receive(message)
+        finally:
+            if arrival and stored:
+                stored.add_done_callback(lambda _: arrival.end())
+            elif arrival:
+                arrival.end()
+
+    async def _receive(self, message: dict[str, Any]) -> asyncio.Future[submit.Receipt] | None:
         data = message.get("bytes") or message.get("text", "").encode()
         if self.revoked:
-            return
+            return None
         if message.get("too_large"):
             frame = _Frame(refusal=submit.limits().exceeded("request_bytes"))
         else:
@@ -88,6 +98,7 @@ class AgentSocket(Socket):
         if stored and len(data) >= _SMALL_FRAME:
             # Reading on only now bounds what one socket can hold in memory.
             await asyncio.wait([stored])
+        return stored
 
     async def _answer_in_order(self) -> None:
         while True:
@@ -113,7 +124,7 @@ class AgentSocket(Socket):
                             "type": "error",
                             "id": frame.id,
                             "code": "server_error",
-                            "message": "Nothing of this frame was stored.",
+                            "message": "This frame could not be stored.",
                         }
                     )
                 )

@@ -9,11 +9,11 @@ from django.db import connection
 
 from dashboard.imports.staged import forget_abandoned
 from dashboard.notifications.jobs import deliver_notifications
+from dashboard.operations import shared_arrivals
 from dashboard.operations.heartbeats import worker_is_alive
 from dashboard.operations.retention import apply_retention, forget_sessions
 from dashboard.server.redis_relay import relay
 from handoffs import clock
-from handoffs.actions.deadlines import sweep_deadlines
 from handoffs.ingest.trace_heartbeats import store_heartbeats
 from handoffs.ingest.traces import end_silent_traces, infer_due
 from handoffs.problems.history import learn_from_history
@@ -26,7 +26,8 @@ Job = Callable[[int], bool]
 """Takes the time, and returns whether there is more to do at once. Any number of processes may run it together."""
 
 JOBS: list[tuple[Job, float]] = [
-    (sweep_deadlines, 0.2),
+    (shared_arrivals.fire_deadlines, 0.2),
+    (shared_arrivals.share_arrivals, shared_arrivals.PERIOD),
     (infer_due, 0.5),
     (store_heartbeats, 1),
     (end_silent_traces, 0.5),

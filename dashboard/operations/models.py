@@ -27,3 +27,12 @@ class StagedImport(models.Model):
 class StagedChunk(models.Model):
     staged = models.ForeignKey(StagedImport, models.CASCADE, related_name="chunks")
     data = models.BinaryField()
+
+
+class SharedArrival(models.Model):
+    """Since when a request for a project has been waiting in one server."""
+
+    server = models.CharField(max_length=32)
+    project_id = models.BigIntegerField()
+    at = models.BigIntegerField()
+    seen = models.DateTimeField()

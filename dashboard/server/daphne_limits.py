@@ -10,7 +10,7 @@ import io
 import json
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from typing import IO, Any
 
@@ -21,9 +21,10 @@ from twisted.internet import defer
 from twisted.internet import reactor as installed_reactor
 from twisted.web.http import _GenericHTTPChannelProtocol
 
-from dashboard.server import body_limits
+from dashboard.server import body_limits, deadline_requests
 from dashboard.server.heartbeat_channel import PATH, SMALL, HeartbeatChannel
 from dashboard.server.transports import unsent_bytes, written_at_once
+from handoffs import arrivals
 from handoffs.formats.otlp.decode import request as otlp
 from handoffs.ingest.submit import limits
 from handoffs.protocol.refusals import MIB
@@ -113,6 +114,9 @@ class _Request(WebRequest):  # type: ignore[misc]
         # An import is read a little at a time, however large it is.
         return body_limits.turn(self.getHeader(b"authorization"), 0 if self.limit == "import_bytes" else size)
 
+    def noted(self) -> contextlib.AbstractContextManager[None]:
+        return deadline_requests.noted(self.method, self.path, self.getHeader(b"authorization"))
+
     def refuse(self, refusal: Unavailable) -> None:
         if self.channel and not self.channel.transport.disconnecting:
             content_type, body = otlp.JSON, json.dumps({"code": refusal.code, "message": refusal.message}).encode()
@@ -181,7 +185,11 @@ class _WebSocket(WebSocketProtocol):  # type: ignore[misc]
         if self.muted or self.server.draining:
             return
         self.last_ping = time.time()
-        self.application_queue.put_nowait({"type": "websocket.receive", "bytes": payload, "too_large": self.skipping})
+        message = {"type": "websocket.receive", "bytes": payload, "too_large": self.skipping}
+        if self.path == b"/ws/v1/events":
+            # The application ends it once the frame is stored or refused.
+            message["arrival"] = arrivals.begin(self.http_headers.get("authorization", "").encode(errors="replace"))
+        self.application_queue.put_nowait(message)
         self.queued += len(payload) + 1024
         if self.queued > _HIGH_WATER and not self.paused:
             self.paused = True
@@ -246,8 +254,9 @@ class _Server(daphne.Server):  # type: ignore[misc]
 
         async def run() -> None:
             try:
-                async with protocol.turn() if isinstance(protocol, _Request) else frame_turn:
-                    await self.application(scope | {"asgi": {"version": "3.0"}}, receive, send)
+                with protocol.noted() if isinstance(protocol, _Request) else _ending_arrivals(queue):
+                    async with protocol.turn() if isinstance(protocol, _Request) else frame_turn:
+                        await self.application(scope | {"asgi": {"version": "3.0"}}, receive, send)
             except Unavailable as refusal:
                 if not isinstance(protocol, _Request):
                     raise
@@ -287,6 +296,17 @@ class _Server(daphne.Server):  # type: ignore[misc]
     def protocol_disconnected(self, protocol: Any) -> None:
         if protocol in self.connections:
             super().protocol_disconnected(protocol)
+
+
+@contextlib.contextmanager
+def _ending_arrivals(queue: asyncio.Queue[dict[str, Any]]) -> Iterator[None]:
+    """Of the frames that a socket's application never took."""
+    try:
+        yield
+    finally:
+        while not queue.empty():
+            if arrival := queue.get_nowait().get("arrival"):
+                arrival.end()
 
 
 async def _until(done: Callable[[], bool], seconds: float) -> None:

@@ -40,9 +40,13 @@ def decide(
     decider: Decider,
     choice: Choice,
     now: int,
+    arrived: int | None = None,
 ) -> bool:
-    """False if it is no longer open. Raises Refused. `rules` are the project's that cover its asker."""
-    expire(project_state, escalation, now)
+    """False if it is no longer open. Raises Refused. `rules` are the project's that cover its asker.
+
+    `arrived` is when the decision reached Transom, if it has had to wait since.
+    """
+    expire(project_state, escalation, arrived or now)
     if escalation.state != "open":
         return False
     standing = proposal_of(project_state, escalation)
