@@ -1,4 +1,4 @@
-# Team mode on one machine. Secrets and any other settings go in docker/.env: see docs/operations.md.
+# Team mode on one machine. Secrets and other settings go in docker/.env: see docs/guides/operations.md.
 name: transom
 
 x-transom: &transom

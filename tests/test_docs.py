@@ -5,8 +5,8 @@ import pytest
 from dashboard.templatetags.sources import hook_settings
 from tests.support.server import ROOT
 
-ARCHITECTURE = ROOT / "docs/architecture.md"
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ARCHITECTURE = ROOT / "docs/contributing/architecture.md"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def anchors(page):
@@ -30,8 +30,8 @@ def test_the_paths_that_the_architecture_names_exist():
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
 
 
 def test_the_hooks_to_paste_are_those_that_the_import_page_offers():
-    assert hook_settings("http://127.0.0.1:8000") in (ROOT / "docs/formats.md").read_text()
+    assert hook_settings("http://127.0.0.1:8000") in (ROOT / "docs/reference/formats.md").read_text()

@@ -12,7 +12,7 @@ import pytest
 from harness import PATIENCE, eventually
 
 CLIENT = Path(__file__).resolve().parent.parent
-GUIDE = (CLIENT.parent / "docs/connecting.md").read_text()
+GUIDE = (CLIENT.parent / "docs/guides/connecting.md").read_text()
 PRINTS = {
     "refund.py": "Refunded 900 EUR.\n",
     "refund_asyncio.py": "Refunded 900 EUR.\n",

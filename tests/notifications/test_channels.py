@@ -153,5 +153,6 @@ def test_a_url_that_cannot_work_is_explained(channel, url, reason):
 
 
 def test_the_urls_in_the_manual_are_understood():
-    urls = re.findall(r"^\| ([\w-]+) \| `(\w+://.+)` \|$", (ROOT / "docs/notifications.md").read_text(), re.MULTILINE)
+    manual = (ROOT / "docs/guides/notifications.md").read_text()
+    urls = re.findall(r"^\| ([\w-]+) \| `(\w+://.+)` \|$", manual, re.MULTILINE)
     assert [channels.describe("apprise", url).lower() for _, url in urls] == [name.lower() for name, _ in urls] != []

@@ -24,7 +24,7 @@ from tests.support.agents import Agents, Api
 from tests.support.server import ROOT, Server, eventually, free_port
 from tests.support.services import is_listening, program
 
-MANUAL = (ROOT / "docs/operations.md").read_text()
+MANUAL = (ROOT / "docs/guides/operations.md").read_text()
 
 
 def test_the_manual_covers_every_setting():

@@ -130,7 +130,7 @@ def test_links_in_a_circle_or_to_an_ancestor_are_ignored(agents):
 
 
 def test_every_finding_is_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs/findings.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/findings.md").read_text()
 
     assert set(re.findall(r"^\| `(\w+)` \| (?:error|warning)", manual, re.MULTILINE)) == set(KINDS)
 
