@@ -1,6 +1,6 @@
 """Taking items in: every endpoint hands them to `submit`, and answers with the receipt once they are committed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -33,6 +33,17 @@ class Receipt:
     escalation_ids: list[str] = field(default_factory=list)
     """Those that it raised, or raised again."""
 
+    @classmethod
+    def joined(cls, pieces: list["Receipt"]) -> "Receipt":
+        whole = cls()
+        for piece in pieces:
+            before = whole.accepted + whole.duplicates + len(whole.refused)
+            whole.refused += [each | {"index": before + each["index"]} for each in piece.refused]
+            whole.accepted, whole.duplicates = whole.accepted + piece.accepted, whole.duplicates + piece.duplicates
+            whole.run_ids |= piece.run_ids
+            whole.escalation_ids += piece.escalation_ids
+        return whole
+
     def count(self, index: int, outcome: bool | Refused) -> None:
         if isinstance(outcome, Refused):
             self.refused.append({"index": index, "code": outcome.code, "message": outcome.message})
@@ -63,13 +74,15 @@ def read_items(items: Iterable[Any]) -> list[Item]:
 def submit(project_id: int, items: list[Item], sender: Sender, default_run: str | None = None) -> Future[Receipt]:
     """`default_run` is the run of items that name none."""
     charge(sender, len(items))
-    return writer.submit(
-        project_id, lambda project_state: take(project_state, items, sender, clock.now(), default_run), items
-    )
+
+    def work(project_state: StoredProjectState, piece: Sequence[Item]) -> Receipt:
+        return take(project_state, piece, sender, clock.now(), default_run)
+
+    return writer.submit_in_pieces(project_id, work, items, Receipt.joined)
 
 
 def take(
-    project_state: StoredProjectState, items: list[Item], sender: Sender, now: int, default_run: str | None = None
+    project_state: StoredProjectState, items: Sequence[Item], sender: Sender, now: int, default_run: str | None = None
 ) -> Receipt:
     receipt, index = Receipt(), 0
     for kind, stretch in groupby(items, lambda item: item.format if isinstance(item, Record) else None):

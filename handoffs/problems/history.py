@@ -18,7 +18,7 @@ def learn_from_history(now: int) -> bool:
     """The repeating job: one batch for each project, the newest packets first. Returns whether there may be more."""
     project_ids = list(Learning.objects.filter(enabled=True, unread__gt=0).values_list("project_id", flat=True))
     for project_id in project_ids:
-        write(project_id, partial(_learn_batch, project_id))
+        write(project_id, partial(_learn_batch, project_id), [])
     return bool(project_ids)
 
 

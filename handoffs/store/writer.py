@@ -1,16 +1,18 @@
 """The writer: commits whatever has queued in a serving process.
 
 A job is a function of a project's state. Its future resolves only after the commit. Jobs of one project share a
-transaction, so that many small requests pay for one sync of the disk, and projects take turns.
+transaction, so that many small requests pay for one sync of the disk, and projects take turns. A transaction is
+kept short, since a decision may be waiting for its end.
 """
 
 import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from django.db import InterfaceError, InternalError, OperationalError, connection, transaction
@@ -36,8 +38,8 @@ committing = Signal()
 DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
 """Unreachable, locked, full, or read-only after a failover."""
 
-_GROUP_ITEMS = 2_000
-_GROUP_BYTES = 8 * MIB
+_GROUP_ITEMS = 600
+_GROUP_BYTES = 2 * MIB
 _QUEUE_BYTES = 32 * MIB
 _ITEM_OVERHEAD = 200
 
@@ -94,11 +96,13 @@ class _Queue:
     def take_group(self) -> list[_Job]:
         """Urgent jobs commit by themselves, so that a decision does not wait for the events behind it."""
         waiting, jobs, items, size = self.urgent or self.ordinary, list[_Job](), 0, 0
-        while waiting and items < _GROUP_ITEMS and size < _GROUP_BYTES:
-            if jobs and (jobs[0].alone or waiting[0].alone):
+        while waiting:
+            items += len(waiting[0].items) or 1
+            is_full = items > _GROUP_ITEMS or size + waiting[0].size > _GROUP_BYTES
+            if jobs and (is_full or jobs[0].alone or waiting[0].alone):
                 break
             jobs.append(waiting.popleft())
-            items, size = items + (len(jobs[-1].items) or 1), size + jobs[-1].size
+            size += jobs[-1].size
         self.size -= size
         return jobs
 
@@ -164,23 +168,41 @@ class Writer:
         A job without any, such as a decision or a deadline, goes ahead of the queue. With no thread started, as in a
         command or a worker, the job runs here and now. A job that is `alone` shares its transaction with no other.
         """
-        if not self._threads:
-            job = _Job(work, items or (), 0)
-            self._commit(project_id, [job])
-            return job.future
         job = _Job(work, items or (), sum(map(_size, items or ())), alone)
+        self._enqueue(project_id, [job], is_urgent=items is None)
+        return job.future
+
+    def submit_in_pieces(
+        self,
+        project_id: int,
+        work: Callable[[StoredProjectState, Sequence[Item]], T],
+        items: Sequence[Item],
+        join: Callable[[list[T]], T],
+    ) -> Future[T]:
+        """For more items than one transaction should take. If a piece fails, those before it stay and the rest go."""
+        jobs = [_Job(partial(_on_piece, work, piece), piece, size) for piece, size in _pieces(items)]
+        whole = jobs[0].future if len(jobs) == 1 else _joined([job.future for job in jobs], join)
+        self._enqueue(project_id, jobs, is_urgent=False)
+        return whole
+
+    def _enqueue(self, project_id: int, jobs: list[_Job], is_urgent: bool) -> None:
+        if not self._threads:
+            for job in jobs:
+                if job.future.set_running_or_notify_cancel():
+                    self._commit(project_id, [job])
+            return
+        size = sum(job.size for job in jobs)
         with self._wanted:
             if self._stopping:
-                job.future.set_exception(shutting_down())
-            elif job.size and project_id in self._queues and self._queues[project_id].size > _QUEUE_BYTES:
-                job.future.set_exception(overloaded())
+                jobs[0].future.set_exception(shutting_down())
+            elif size and project_id in self._queues and self._queues[project_id].size > _QUEUE_BYTES:
+                jobs[0].future.set_exception(overloaded())
             else:
                 queue = self._queues.setdefault(project_id, _Queue())
-                (queue.urgent if items is None else queue.ordinary).append(job)
-                queue.size += job.size
+                (queue.urgent if is_urgent else queue.ordinary).extend(jobs)
+                queue.size += size
                 if project_id not in self._busy:
                     self._wanted.notify()
-        return job.future
 
     def _serve(self) -> None:
         while self._take_turn():
@@ -190,12 +212,14 @@ class Writer:
     def _take_turn(self) -> bool:
         with self._wanted:
             self._wanted.wait_for(lambda: self._stopping or self._queues.keys() - self._busy)
-            project_id = next((each for each in self._queues if each not in self._busy), None)
+            ready = [each for each in self._queues if each not in self._busy]
+            project_id = min(ready, key=lambda each: not self._queues[each].urgent, default=None)
             if project_id is None:
                 return False
             self._busy.add(project_id)
             jobs = self._queues[project_id].take_group()
-        self._commit(project_id, [job for job in jobs if job.future.set_running_or_notify_cancel()])
+        if wanted := [job for job in jobs if job.future.set_running_or_notify_cancel()]:
+            self._commit(project_id, wanted)
         release_connection()
         with self._wanted:
             self._busy.remove(project_id)
@@ -242,6 +266,45 @@ class Writer:
 def _size(item: Item) -> int:
     text = item.text if isinstance(item, Event) else dump(item.body) if isinstance(item, Record) else item.message
     return len(text) + _ITEM_OVERHEAD
+
+
+def _pieces(items: Sequence[Item]) -> Iterator[tuple[Sequence[Item], int]]:
+    start = size = 0
+    for index, each in enumerate(map(_size, items)):
+        if index > start and (index - start == _GROUP_ITEMS or size + each > _GROUP_BYTES):
+            yield items[start:index], size
+            start, size = index, 0
+        size += each
+    yield items[start:], size
+
+
+def _on_piece(
+    work: Callable[[StoredProjectState, Sequence[Item]], T], piece: Sequence[Item], project_state: StoredProjectState
+) -> T:
+    return work(project_state, piece)
+
+
+def _joined(pieces: list[Future[T]], join: Callable[[list[T]], T]) -> Future[T]:
+    whole = _Promise[T]()
+    whole.set_running_or_notify_cancel()
+
+    def on_done(piece: Future[T]) -> None:
+        if whole.done() or piece.cancelled():
+            return
+        if error := piece.exception():
+            for each in pieces:
+                each.cancel()
+            whole.set_exception(error)
+        elif piece is pieces[-1]:
+            whole.set_result(join([each.result() for each in pieces]))
+        else:
+            return
+        # The pieces and this function refer to each other, and would wait for the garbage collector.
+        pieces.clear()
+
+    for each in list(pieces):
+        each.add_done_callback(on_done)
+    return whole
 
 
 def _transact(project_id: int, jobs: list[_Job]) -> tuple[StoredProjectState, list[Any]]:

@@ -40,7 +40,9 @@ def test_a_decision_and_another_project_go_ahead_of_a_flood(held, project):
     release()
     jobs[-1].result(60)
 
-    assert order == ["other", "decision", *["flood"] * 5]
+    assert sorted(order[:2]) == ["decision", "other"]
+    assert order[2:] == ["flood"] * 5
+    assert order[0] == ("other" if connection.vendor == "postgresql" else "decision")
 
 
 def test_records_fill_the_queue_as_events_do_and_only_their_own_project_is_refused(held, project):
