@@ -9,10 +9,9 @@ from uuid import uuid4
 
 import pytest
 from apps import EXPECTED, declared
-from environments import DEFAULT, HERE, python_for
+from environments import DEFAULT, HERE, install_client, python_for
 from live import Shown
 
-CLIENT = HERE.parents[1] / "client"
 STORIES = {
     "langgraph": [
         "pipeline",
@@ -35,10 +34,8 @@ CONTENT = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY", "E
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    """A folder with the client, and with those of its dependencies that some environment lacks."""
     folder = tmp_path_factory.mktemp("client")
-    options = ["--quiet", "--no-deps", "--python", python_for(DEFAULT), "--constraint", CLIENT / "pins.txt"]
-    subprocess.run(["uv", "pip", "install", *options, "--target", folder, CLIENT, "rfc8785", "websockets"], check=True)
+    install_client(folder)
     return folder
 
 

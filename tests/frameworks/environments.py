@@ -8,6 +8,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 FOLDER = Path(os.environ.get("FRAMEWORKS_VENVS", HERE.parents[1] / ".venv-frameworks"))
+CLIENT = HERE.parents[1] / "client"
 DEFAULT = "requirements.txt"
 
 
@@ -19,6 +20,12 @@ def python_for(requirements):
         subprocess.run(["uv", "pip", "sync", "--quiet", "--python", python, wanted], check=True)
         installed.write_text(wanted.read_text())
     return python
+
+
+def install_client(folder):
+    """The client, and those of its dependencies that some environment lacks."""
+    options = ["--quiet", "--no-deps", "--python", python_for(DEFAULT), "--constraint", CLIENT / "pins.txt"]
+    subprocess.run(["uv", "pip", "install", *options, "--target", folder, CLIENT, "rfc8785", "websockets"], check=True)
 
 
 if __name__ == "__main__":
