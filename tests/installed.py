@@ -14,6 +14,7 @@ with tempfile.TemporaryDirectory() as folder:
     try:
         server.http.get(server.sign_in_link())
         eventually(lambda: "data-room" in server.http.get("/p/demo/runs/refund-88213/").text)
+        assert "refund.amount is text" in server.http.get("/p/demo/problems/").text
         assets = set()
         for path in ("", "runs/refund-88213/", "inbox/", "routes/", "contracts/", "post-mortems/", "settings/"):
             page = server.http.get(f"/p/demo/{path}").raise_for_status()

@@ -1,1 +1,1 @@
-"""The demo: a scripted run, played through the real write path."""
+"""The demo: a recorded history and a scripted run, both sent through the real write path."""

@@ -52,6 +52,7 @@ class Story:
         self.run_id = f"refund-{order}"
         self.refund_id = self._id("refund")
         self.amount = 900 if goes_wrong else 20 * (1 + order % 19)
+        self._objectives: dict[str, str] = {}
 
     def opening(self) -> Iterator[Beat]:
         """Up to the refund, which the gate holds if it is large."""
@@ -83,7 +84,7 @@ class Story:
             yield self._acknowledge(0.3, "refund", "refunder")
             yield self._beat(0.5, "tool.invoked", "refunder", "refund", toolName="issue_refund", toolInputSummary=paid)
             yield self._beat(0.8, "tool.returned", "refunder", "refund", toolName="issue_refund", toolStatus="ok")
-            yield self._complete(0.2, "refund", "refunder", f"Refunded {paid}", {"refundId": f"re_{self.order}"})
+            yield from self._complete(0.2, "refund", "refunder", f"Refunded {paid}", {"refundId": f"re_{self.order}"})
             yield self._say(0.1, "refunder", f"{paid} is on its way back to the card.")
         yield self._beat(0.5, "run.finished", "planner")
 
@@ -131,7 +132,7 @@ class Story:
         age = 41 if self.goes_wrong else 3 + self.order % 20
         record, clause = f"orders/{self.order}", "policies/refunds#4.2"
         yield self._say(0.6, "orders-scout", f"Order {self.order} was delivered {age} days ago.")
-        yield self._complete(
+        yield from self._complete(
             0.1,
             "orders",
             "orders-scout",
@@ -146,7 +147,7 @@ class Story:
             else ("Clause 4.2 gives 30 days.", 30)
         )
         yield self._say(0.7, "policy-scout", said)
-        yield self._complete(
+        yield from self._complete(
             0.1,
             "policy",
             "policy-scout",
@@ -166,7 +167,7 @@ class Story:
         )
         if not self.goes_wrong:
             yield self._acknowledge(0.3, "notify", "notifier")
-            yield self._complete(0.4, "notify", "notifier", "E-mail sent", {"messageId": f"m_{self.order}"})
+            yield from self._complete(0.4, "notify", "notifier", "E-mail sent", {"messageId": f"m_{self.order}"})
         if self.flaky:
             yield self._beat(
                 1.5,
@@ -189,7 +190,7 @@ class Story:
                 meta={"retryOf": self._id("fraud")},
             )
             yield self._acknowledge(0.2, "fraud-again", "fraud-scout")
-        yield self._complete(
+        yield from self._complete(
             0.6,
             "fraud-again" if self.flaky else "fraud",
             "fraud-scout",
@@ -198,7 +199,7 @@ class Story:
             claims={"country": "DE"},
         )
         yield self._say(0.5, "lead", "All three are back. Going ahead with the refund.")
-        yield self._complete(
+        yield from self._complete(
             0.2,
             "decide",
             "lead",
@@ -221,7 +222,7 @@ class Story:
         yield self._acknowledge(0.4, "draft", "writer")
         text = f"We are refunding order {self.order}. The money should reach you within five days."
         yield self._say(1.2, "writer", text)
-        yield self._complete(0.1, "draft", "writer", "Drafted the reply", {"text": text})
+        yield from self._complete(0.1, "draft", "writer", "Drafted the reply", {"text": text})
         sources = [] if self.goes_wrong else ["Refund policy, clause 4.2"]
         yield self._hand_off(
             0.3,
@@ -239,7 +240,7 @@ class Story:
             )
         else:
             yield self._acknowledge(0.3, "check", "critic")
-            yield self._complete(0.8, "check", "critic", "The reply follows the policy", {"approved": True})
+            yield from self._complete(0.8, "check", "critic", "The reply follows the policy", {"approved": True})
 
     def _id(self, packet: str) -> str:
         return f"{self.order}-{packet}"
@@ -256,6 +257,7 @@ class Story:
     def _hand_off(
         self, pause: float, packet: str, source: str, target: str, objective: str, done: str, **fields: Any
     ) -> Beat:
+        self._objectives[packet] = objective
         return self._beat(
             pause, "packet.created", source, packet, target=target, objective=objective, expectedOutput=done, **fields
         )
@@ -263,7 +265,14 @@ class Story:
     def _acknowledge(self, pause: float, packet: str, agent: str) -> Beat:
         return self._beat(pause, "packet.acknowledged", agent, packet)
 
-    def _complete(self, pause: float, packet: str, agent: str, summary: str, output: Json, **more: Any) -> Beat:
-        tokens = 40 * len(summary)
-        result = {"resultSummary": summary, "output": output, "usage": {"tokens": tokens, "cost": tokens / 200_000}}
-        return self._beat(pause, "packet.terminal", agent, packet, finalStatus="completed", **result, **more)
+    def _complete(
+        self, pause: float, packet: str, agent: str, summary: str, output: Json, **more: Any
+    ) -> Iterator[Beat]:
+        usage = {"inputTokens": 40 * len(summary), "outputTokens": 3 * len(summary)}
+        prompt = [{"role": "system", "content": f"You are the {agent} of a support team. Answer in JSON."}]
+        prompt += [{"role": "user", "content": self._objectives[packet]}]
+        yield self._beat(
+            pause, "model.called", agent, packet, model="gpt-4.1", input=prompt, output=output, usage=usage
+        )
+        result = {"finalStatus": "completed", "resultSummary": summary, "output": output}
+        yield self._beat(0, "packet.terminal", agent, packet, **result, **more)

@@ -112,4 +112,5 @@ def test_the_demo_waits_for_a_person_even_through_a_restart(start_server):
     assert packets["refunder"]["result"]["resultSummary"] == "Refunded 90 EUR"
     assert (packets["critic"]["delivery"], packets["notifier"]["delivery"]) == ("rejected", "unacknowledged")
     assert (run["firstBreak"]["agent"], len(run["firstBreak"]["tainted"])) == ("policy-scout", 3)
-    assert [each["runId"] for each in admin.items("runs") if each["firstBreak"]] == [run["runId"]]
+    assert [each["runId"] for each in admin.items("runs?brokenBy=policy-scout")] == [run["runId"]]
+    assert len(admin.items("runs?limit=100")) == 54
