@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import islice
 from typing import Any, Literal
+
+from more_itertools import chunked
 
 from handoffs.formats import claude_code, otlp
 from handoffs.models import EventRow
@@ -84,8 +85,7 @@ def calls_of(snapshot: Snapshot, packet: Packet) -> list[Call]:
 
 def with_content(project_id: int, calls: Iterable[Call]) -> Iterator[CallContent]:
     """Reads a few calls at a time."""
-    remaining = iter(calls)
-    while chunk := list(islice(remaining, _AT_ONCE)):
+    for chunk in chunked(calls, _AT_ONCE):
         seqs = {seq for call in chunk for seq in (call.start_seq, call.end_seq) if seq}
         events = {event.seq: event for event in log.find(project_id, "seq", seqs)}
         records = StoredRecords(project_id)
@@ -134,8 +134,8 @@ def _halves(snapshot: Snapshot, packet: Packet) -> list[Call]:
     slot = _last_read(snapshot.project_id, packet.id)
     known = dict(slot[0])
     unread = [key[0] for key in keys if key not in known]
-    for start in range(0, len(unread), _SEQS_IN_A_QUERY):
-        for events in log.batches(rows.filter(seq__in=unread[start : start + _SEQS_IN_A_QUERY])):
+    for seqs in chunked(unread, _SEQS_IN_A_QUERY):
+        for events in log.batches(rows.filter(seq__in=seqs)):
             known.update(((event.seq, event.id, event.received), _half(event)) for event in events)
     halves = slot[0] = {key: known[key] for key in keys if key in known}
     return list(halves.values())

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+
+from more_itertools import chunked
 
 from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import Json, checksum
@@ -38,8 +39,7 @@ class PacketDetail:
 
 def details_of(project_id: int, packets: Iterable[Packet]) -> Iterator[PacketDetail]:
     """Reads a few packets at a time, as each may be megabytes."""
-    remaining = iter(packets)
-    while chunk := list(islice(remaining, _AT_ONCE)):
+    for chunk in chunked(packets, _AT_ONCE):
         wanted = [_seqs(packet) for packet in chunk]
         events = {
             each.seq: each for each in log.find(project_id, "seq", {seq for seqs in wanted for seq in seqs if seq})

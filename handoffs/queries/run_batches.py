@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from more_itertools import chunked
+
 from handoffs.models import ESCALATION, PACKET, EscalationRow, PacketRow, RunRow
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.lineage import Lineage
@@ -23,8 +25,7 @@ class StoredRun:
 
 def stored_runs(project_id: int, run_ids: Sequence[str]) -> Iterator[StoredRun]:
     """In the order given. A run that has been deleted meanwhile is left out."""
-    for start in range(0, len(run_ids), _RUNS_AT_ONCE):
-        batch = run_ids[start : start + _RUNS_AT_ONCE]
+    for batch in chunked(run_ids, _RUNS_AT_ONCE):
         ours = {"project_id": project_id, "run_id__in": batch}
         # Runs are read first, so that a commit in between leaves a version that is too old, never one that is too new.
         rows = {row.run_id: row for row in RunRow.objects.filter(**ours)}

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TypeVar
 
 import msgspec
+from more_itertools import chunked
 
 from handoffs.actions.contracts import all_contracts
 from handoffs.models import (
@@ -203,8 +204,7 @@ def _replayed(row: RunRow, order: ReplayOrder, at: int, key: tuple[object, ...])
 
 
 def events_in_order(project_id: int, seqs: list[int]) -> Iterator[list[Event]]:
-    for start in range(0, len(seqs), _SEQS_IN_A_QUERY):
-        wanted = seqs[start : start + _SEQS_IN_A_QUERY]
+    for wanted in chunked(seqs, _SEQS_IN_A_QUERY):
         found = {event.seq: event for event in log.find(project_id, "seq", wanted)}
         yield [found[seq] for seq in wanted if seq in found]
 

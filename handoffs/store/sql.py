@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 from django.db import connection
+from more_itertools import chunked
 
 Table = type[Any]
 _CHUNK = 900
@@ -128,11 +129,9 @@ def _insert_in_sqlite(into: str, rows: Sequence[tuple[Any, ...]], on_conflict: s
 
 
 def _matching(project_id: int, key: str, values: Collection[Any]) -> Iterator[tuple[str, list[Any]]]:
-    listed = list(values)
     if connection.vendor == "postgresql":
-        if listed:
-            yield f"project_id = %s AND {key} = ANY(%s)", [project_id, listed]
+        if values:
+            yield f"project_id = %s AND {key} = ANY(%s)", [project_id, list(values)]
         return
-    for start in range(0, len(listed), _CHUNK):
-        chunk = listed[start : start + _CHUNK]
+    for chunk in chunked(values, _CHUNK):
         yield f"project_id = %s AND {key} IN ({', '.join(['%s'] * len(chunk))})", [project_id, *chunk]

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from more_itertools import chunked
+
 from handoffs import clock
 from handoffs.formats import mailman, orca
 from handoffs.formats.files.readers import Recording
@@ -42,9 +44,9 @@ def holding(project_state: StoredProjectState, items: list[Item], recording: Rec
 
 def conclude(project_id: int, touched: Iterable[str], recording: Recording, sender: Sender) -> list[str]:
     """Returns those of the runs that still exist."""
-    ids, kept = list(touched), []
-    for start in range(0, len(ids), _AT_ONCE):
-        kept += write(project_id, partial(_conclude, ids[start : start + _AT_ONCE], recording, sender), [])
+    kept = []
+    for ids in chunked(touched, _AT_ONCE):
+        kept += write(project_id, partial(_conclude, ids, recording, sender), [])
     return kept
 
 

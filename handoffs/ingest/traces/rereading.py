@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from django.db.models import Max
+from more_itertools import chunked
 
 from handoffs import clock
 from handoffs.formats import otlp
@@ -74,8 +75,7 @@ def reread(project_id: int, groups: Collection[str]) -> set[str]:
 def _read(project_id: int, groups: Collection[str]) -> Iterator[tuple[str, str, int, list[SpanFacts]]]:
     rows = sql.select(RecordRow, "key, received, format", project_id, "group_key", groups)
     received = {key: at for key, at, kind in rows if kind == otlp.FORMAT}
-    keys = list(received)
-    for start in range(0, len(keys), _AT_ONCE):
-        for record in StoredRecords(project_id).find("key", keys[start : start + _AT_ONCE]):
+    for keys in chunked(received, _AT_ONCE):
+        for record in StoredRecords(project_id).find("key", keys):
             facts = frameworks.read(Span.of(record), {})
             yield trace_of(facts[0]), record.group or "", received[record.key], facts

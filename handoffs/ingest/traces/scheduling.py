@@ -4,6 +4,8 @@ import time
 from collections.abc import Collection
 from functools import partial
 
+from more_itertools import chunked
+
 from handoffs.formats.registry import Item
 from handoffs.ingest.rate_limits import charge
 from handoffs.ingest.submit import Receipt
@@ -43,8 +45,7 @@ def take_spans(project_id: int, items: list[Item], sender: Sender) -> Receipt:
 def finish_import(project_id: int, trace_ids: Collection[str]) -> list[str]:
     """An imported trace is over, though it may have no root. Returns the runs that the traces are in."""
     runs: dict[str, None] = {}
-    ids = list(trace_ids)
-    chunks = [ids[start : start + _AT_ONCE] for start in range(0, len(ids), _AT_ONCE)]
+    chunks = list(chunked(trace_ids, _AT_ONCE))
 
     def end(chunk: list[str], project_state: StoredProjectState) -> None:
         fresh = [each for each in traces.load(project_id, chunk).values() if each.silence is None]

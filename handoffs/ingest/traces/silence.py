@@ -4,6 +4,7 @@ from collections.abc import Collection
 from functools import partial
 
 from django.conf import settings
+from more_itertools import chunked
 
 from handoffs.ingest.traces.applying import WATCHED_SILENCE
 from handoffs.ingest.traces.inferring import infer_traces
@@ -25,9 +26,9 @@ class _Listening:
 
 def note_alive(project_id: int, trace_ids: Collection[str], now: int) -> None:
     """A heartbeat from the process in which these traces are running."""
-    ids, until = list(trace_ids), now + WATCHED_SILENCE
-    for start in range(0, len(ids), 900):
-        rows = TraceRow.objects.filter(project_id=project_id, trace_id__in=ids[start : start + 900])
+    until = now + WATCHED_SILENCE
+    for ids in chunked(trace_ids, 900):
+        rows = TraceRow.objects.filter(project_id=project_id, trace_id__in=ids)
         rows.filter(silent_at__lt=until).update(silent_at=until)
         # It was only cut off for a while.
         if silenced := list(rows.filter(silent_at=None, due=None).values_list("trace_id", flat=True)):
