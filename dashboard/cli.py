@@ -11,6 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
 from dashboard.management import commands
+from dashboard.management.loading import without_collecting
 
 
 def main() -> None:
@@ -20,7 +21,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     name, *arguments = sys.argv[1:] or ["--help"]
     try:
-        django.setup()
+        with without_collecting():
+            django.setup()
     except (ImproperlyConfigured, OSError) as error:
         sys.exit(f"transom: {error}")
     if name in ("-h", "--help", "help") and not arguments:

@@ -1,18 +1,18 @@
 """Runbooks: what a person should know and do when a room or an agent needs them, written in Markdown."""
 
 from collections.abc import Collection
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 
 from django.db.models import F, Q
 from django.utils.safestring import SafeString
-from markdown_it import MarkdownIt
 
 from rooms.models import Runbook, Subject
 
-LONGEST = 20_000
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
-# Raw HTML is shown as text, and an image as a link: a page loads nothing from another host.
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+LONGEST = 20_000
 
 
 def runbooks_for(project_id: int, room: str | None, agents: Collection[str] = ()) -> list[Runbook]:
@@ -29,8 +29,16 @@ def write_runbook(project_id: int, subject: Subject, name: str, text: str, by: s
 
 @lru_cache(maxsize=64)
 def markdown(text: str) -> SafeString:
-    tokens = _MARKDOWN.parse(text)
+    tokens = _parser().parse(text)
     for token in tokens:
         # A table's alignment comes as a style attribute, which the Content-Security-Policy forbids.
         token.attrs.pop("style", None)
-    return SafeString(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+    return SafeString(_parser().renderer.render(tokens, _parser().options, {}))
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    # Raw HTML is shown as text, and an image as a link: a page loads nothing from another host.
+    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")

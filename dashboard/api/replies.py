@@ -9,7 +9,11 @@ from handoffs.protocol.packets import Delivery, Severity, Side
 T = TypeVar("T")
 
 
-class Error(BaseModel):
+class Reply(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Error(Reply):
     code: str
     message: str
 
@@ -18,7 +22,7 @@ def errors(*more: int) -> dict[int, Any]:
     return dict.fromkeys((401, 422, 429, 503, *more), Error)
 
 
-class Page(BaseModel, Generic[T]):
+class Page(Reply, Generic[T]):
     items: list[T]
     next: str | None
 
@@ -27,13 +31,13 @@ class RefusedItem(Error):
     index: int
 
 
-class Receipt(BaseModel):
+class Receipt(Reply):
     accepted: int
     duplicates: int
     refused: list[RefusedItem]
 
 
-class Event(BaseModel):
+class Event(Reply):
     model_config = ConfigDict(extra="allow")
     eventId: str
     event: str
@@ -46,18 +50,18 @@ class Event(BaseModel):
     sentBy: str
 
 
-class Counts(BaseModel):
+class Counts(Reply):
     events: int
     packets: int
     messages: int
 
 
-class Room(BaseModel):
+class Room(Reply):
     name: str
     agents: list[str]
 
 
-class FirstBreak(BaseModel):
+class FirstBreak(Reply):
     packetId: str
     side: Side
     agent: str | None
@@ -66,7 +70,7 @@ class FirstBreak(BaseModel):
     message: str
 
 
-class Usage(BaseModel):
+class Usage(Reply):
     """Null means that nothing said. `cost` leaves out the `unpricedCalls`, and is in US dollars if `estimated`."""
 
     inputTokens: float | None
@@ -77,7 +81,7 @@ class Usage(BaseModel):
     unpricedCalls: int
 
 
-class Run(BaseModel):
+class Run(Reply):
     runId: str
     name: str
     tags: list[str]
@@ -89,7 +93,7 @@ class Run(BaseModel):
     firstBreak: FirstBreak | None
 
 
-class Finding(BaseModel):
+class Finding(Reply):
     code: str
     severity: Severity
     side: Side
@@ -97,7 +101,7 @@ class Finding(BaseModel):
     path: str | None
 
 
-class Packet(BaseModel):
+class Packet(Reply):
     """The fields that it was created with, and its state."""
 
     model_config = ConfigDict(extra="allow")
@@ -125,7 +129,7 @@ class Packet(BaseModel):
     findings: list[Finding]
 
 
-class Call(BaseModel):
+class Call(Reply):
     """`input` and `output` are null if they were not recorded. A call is `unknown` if nothing says how it ended."""
 
     kind: Literal["model", "tool"]
@@ -140,7 +144,7 @@ class Call(BaseModel):
     record: str | None
 
 
-class Decision(BaseModel):
+class Decision(Reply):
     decision: Literal["approve", "edit", "reject", "respond"]
     by: str
     at: str
@@ -150,12 +154,12 @@ class Decision(BaseModel):
     noProof: str | None
 
 
-class Approval(BaseModel):
+class Approval(Reply):
     by: str
     at: str
 
 
-class Escalation(BaseModel):
+class Escalation(Reply):
     escalationId: str
     runId: str
     packetId: str | None
@@ -179,7 +183,7 @@ class AlreadySettled(Error):
     escalation: Escalation
 
 
-class Contract(BaseModel):
+class Contract(Reply):
     model_config = ConfigDict(extra="allow")
     name: str
     version: int

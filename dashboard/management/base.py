@@ -6,12 +6,14 @@ import time
 from argparse import ArgumentTypeError
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pkgutil import iter_modules
 from typing import Any
 
+from django.apps import apps
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, call_command
 from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 
 from dashboard.server.redis_relay import relay
 from handoffs.protocol.events import Sender
@@ -51,9 +53,18 @@ class TransomCommand(BaseCommand):
 
 def migrate() -> None:
     with alone():
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if _migration_names() - MigrationRecorder(connection).applied_migrations().keys():
             call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def _migration_names() -> set[tuple[str, str]]:
+    """From the names of the files, which is far quicker than loading them."""
+    return {
+        (app.label, module.name)
+        for app in apps.get_app_configs()
+        for module in iter_modules([f"{app.path}/migrations"])
+        if module.name[0].isdecimal()
+    }
 
 
 @contextmanager

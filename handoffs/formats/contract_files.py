@@ -4,23 +4,12 @@ import io
 import json
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-
 from handoffs.protocol.contracts import Contract, read_contract
 from handoffs.protocol.json_values import Json, brief
 from handoffs.protocol.refusals import Refused
 
 MAX_BYTES = 256 * 1024
 _MAX_VALUES = 200_000
-
-
-class _JsonConstructor(SafeConstructor):
-    """A date in a schema is text, as it is in JSON."""
-
-
-_JsonConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
 def read_contracts(source: bytes | str) -> list[Contract]:
@@ -40,6 +29,8 @@ def read_contracts(source: bytes | str) -> list[Contract]:
 
 
 def as_yaml(body: Json) -> str:
+    from ruamel.yaml import YAML
+
     writer, text = YAML(typ="safe", pure=True), io.StringIO()
     writer.default_flow_style, writer.sort_base_mapping_type_on_output = False, False  # type: ignore[assignment]
     writer.indent(mapping=2, sequence=4, offset=2)
@@ -49,8 +40,16 @@ def as_yaml(body: Json) -> str:
 
 
 def _documents(source: bytes | str) -> list[Any]:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.constructor import SafeConstructor
+    from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+    class JsonConstructor(SafeConstructor):
+        """A date in a schema is text, as it is in JSON."""
+
+    JsonConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
     reader = YAML(typ="safe", pure=True)
-    reader.Constructor = _JsonConstructor
+    reader.Constructor = JsonConstructor
     try:
         documents = [each for each in reader.load_all(source) if each is not None]
         _check_size(documents)

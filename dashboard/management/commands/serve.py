@@ -14,6 +14,7 @@ from dashboard.accounts.sessions import identities_of
 from dashboard.accounts.sign_in_links import create_link
 from dashboard.links import public_url
 from dashboard.management.base import TransomCommand, alone
+from dashboard.management.loading import without_collecting, without_unused_protocols
 
 _EVERYWHERE = ("0.0.0.0", "::")
 _FIRST_EVENT = {
@@ -35,10 +36,11 @@ class Command(TransomCommand):
 
     def handle(self, *arguments: Any, **options: Any) -> None:
         # Importing these starts Twisted's reactor and loads every view, which no other command should pay for.
-        from dashboard.api.heartbeat import hear_if_usual
-        from dashboard.asgi import application
-        from dashboard.jobs import schedule
-        from dashboard.server import daphne_limits
+        with without_collecting(), without_unused_protocols():
+            from dashboard.api.heartbeat import hear_if_usual
+            from dashboard.asgi import application
+            from dashboard.jobs import schedule
+            from dashboard.server import daphne_limits
 
         host = options["host"]
         listener = _listen(host, options["port"])
@@ -84,9 +86,7 @@ def _allow_many_connections() -> None:
 
 
 def _collect_less_often() -> None:
-    """By default Python looks for cycles every 700 objects, and so walks the loaded modules and cached runs all day."""
-    gc.collect()
-    gc.freeze()
+    """By default Python looks for cycles every 700 objects, and so walks the cached runs all day."""
     gc.set_threshold(50_000, 10, 10)
 
 

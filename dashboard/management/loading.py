@@ -1,0 +1,33 @@
+"""Loading code quickly."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """What imports create lives for ever, so looking for garbage in it, now or later, is wasted time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@contextmanager
+def without_unused_protocols() -> Iterator[None]:
+    """Twisted and Autobahn load 14 MB for TLS, which a proxy ends, and for WAMP, which Transom does not speak."""
+    # None makes an optional import fail. Autobahn insists on the last one, but uses it only in a WAMP session.
+    stand_ins: dict[str, Any] = {"OpenSSL": None, "cbor2": None, "autobahn.wamp.auth": ModuleType("auth")}
+    hidden = {name: stand_in for name, stand_in in stand_ins.items() if name not in sys.modules}
+    sys.modules.update(hidden)
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
