@@ -10,8 +10,8 @@ from contextlib import closing, suppress
 
 import httpx
 
-from tests.benchmarks.spans import PROTOBUF, requests
 from tests.benchmarks.start import idle_megabytes
+from tests.benchmarks.traces import PROTOBUF, WORKLOADS, requests
 from tests.support.server import eventually
 
 QUIET = {
@@ -46,8 +46,16 @@ def stored(folder):
         return database.execute("SELECT count(*) FROM spans").fetchone()[0]
 
 
+def spans_per_second(folder, http, workload):
+    bodies, spans, _ = requests(workload, 4)
+    total, began = stored(folder) + spans, time.perf_counter()
+    for body in bodies:
+        http.post("/v1/traces", content=body, headers=PROTOBUF).raise_for_status()
+    eventually(lambda: stored(folder) == total, 600)
+    return spans / (time.perf_counter() - began)
+
+
 def main():
-    bodies, spans, _ = requests(6)
     with (
         tempfile.TemporaryDirectory() as folder,
         httpx.Client(base_url="http://127.0.0.1:6006", timeout=120, trust_env=False) as http,
@@ -58,15 +66,12 @@ def main():
         first.wait()
         process, ready = start(folder, http)
         try:
-            megabytes, began = idle_megabytes(process.pid), time.perf_counter()
-            for body in bodies:
-                http.post("/v1/traces", content=body, headers=PROTOBUF).raise_for_status()
-            eventually(lambda: stored(folder) == spans, 600)
-            rate = spans / (time.perf_counter() - began)
+            megabytes = idle_megabytes(process.pid)
+            rates = {workload: spans_per_second(folder, http, workload) for workload in WORKLOADS}
         finally:
             process.kill()
             process.wait()
-    print(json.dumps({"spans_per_second": rate, "ready": ready, "megabytes": megabytes}))
+    print(json.dumps({"spans_per_second": rates, "ready": ready, "megabytes": megabytes}))
 
 
 if __name__ == "__main__":
