@@ -62,13 +62,8 @@ def _check_sender(project_state: ProjectState, event: Event, sender: Sender, pac
     details = event.details
     if event.type in RESERVED and not (event.basis and event.type == "packet.overdue"):
         raise Refused("reserved_event", f"Only Transom writes {event.type}")
-    on_escalation = event.type in ("escalation.raised", "escalation.withdrawn")
-    if on_escalation and details["escalationId"].startswith(OURS):
-        raise Refused("reserved_event", f"{details['escalationId']} is Transom's: to withdraw it, cancel its packet")
-    ids = {"eventId": event.id, "packetId": event.packet_id, "runId": event.named_run, "taskId": event.task_id}
-    for field, value in ids.items():
-        if value and value.startswith(OURS):
-            raise Refused("invalid_event", f'{event.type}: {field} must not start with "{OURS}"')
+    if OURS in event.text:
+        _check_ids(event)
     if sender.agent is None:
         return
     speakers = [event.actor, details["source"] if event.type == "packet.created" else None]
@@ -80,6 +75,16 @@ def _check_sender(project_state: ProjectState, event: Event, sender: Sender, pac
         speakers.append(escalation.asker if escalation else "whoever is yet to raise it")
     if other := next((name for name in speakers if name not in (None, sender.agent)), None):
         raise Refused("wrong_agent", f"This token speaks only as {sender.agent}, and the event is from {other}")
+
+
+def _check_ids(event: Event) -> None:
+    details = event.details
+    if event.type in ("escalation.raised", "escalation.withdrawn") and details["escalationId"].startswith(OURS):
+        raise Refused("reserved_event", f"{details['escalationId']} is Transom's: to withdraw it, cancel its packet")
+    ids = {"eventId": event.id, "packetId": event.packet_id, "runId": event.named_run, "taskId": event.task_id}
+    for field, value in ids.items():
+        if value and value.startswith(OURS):
+            raise Refused("invalid_event", f'{event.type}: {field} must not start with "{OURS}"')
 
 
 def _find_run(project_state: ProjectState, event: Event, packet: Packet | None, default_run: str | None) -> str:

@@ -63,9 +63,13 @@ def mark(run: Run, event: Event) -> None:
 
 def count(run: Run, event: Event) -> None:
     run.events += 1
-    run.first_seq = min(run.first_seq or event.seq, event.seq)
     run.messages += event.type == "message.posted"
-    run.last_seq, run.updated = max(run.last_seq, event.seq), max(run.updated, event.received)
+    if not 0 < run.first_seq <= event.seq:
+        run.first_seq = event.seq
+    if event.seq > run.last_seq:
+        run.last_seq = event.seq
+    if event.received > run.updated:
+        run.updated = event.received
     if event.origin == "sender":
         at = event.at
         if run.started_at is None or at < run.started_at:

@@ -123,36 +123,35 @@ def read_event(item: Any, limits: Limits) -> Event:
     if not isinstance(item, dict):
         raise Refused("invalid_event", "An event must be a JSON object")
     try:
-        content = event_schemas.ENVELOPE.validate_python(item)
+        content = event_schemas.ENVELOPE.validator.validate_python(item)
     except ValidationError as error:
         raise Refused("invalid_event", explain(error, "An event")) from None
-    kind = content["event"]
-    if kind.lower() in event_schemas.DETAILS:
-        kind = content["event"] = kind.lower()
-    try:
-        details = content["details"] = event_schemas.DETAILS.get(kind, event_schemas.UNKNOWN).validate_python(
-            content.get("details", {})
-        )
-    except ValidationError as error:
-        raise Refused("invalid_event", explain(error, kind, "details")) from None
+    if (kind := content["event"].lower()) in event_schemas.DETAILS:
+        content["event"] = kind
     for stamp in _STAMP_SPELLINGS.intersection(content):
         del content[stamp]
-    _complete(kind, content, details)
+    _read_details(content)
+    try:
+        stated_at = timestamps.parse(content["timestamp"]) if "timestamp" in content else None
+    except ValueError as error:
+        raise Refused("invalid_event", f"{content['event']}: timestamp {error}") from None
+    return _as_event(content, stated_at, limits)
 
-    stated_at = None
-    if "timestamp" in content:
-        try:
-            stated_at = timestamps.parse(content["timestamp"])
-        except ValueError as error:
-            raise Refused("invalid_event", f"{kind}: timestamp {error}") from None
 
+def read_inferred(content: Json, stated_at: int, limits: Limits) -> Event:
+    """Like `read_event`, where Transom itself wrote all but the details."""
+    _read_details(content)
+    return _as_event(content, stated_at, limits)
+
+
+def _as_event(content: Json, stated_at: int | None, limits: Limits) -> Event:
     text = check_limits(content, limits)
     event_id = content.get("eventId")
     if event_id is None:
         event_id = uuid.uuid4().hex if stated_at is None else fingerprint(content | {"timestamp": stated_at})
     event = from_content(content, text, event_id, stated_at)
-    if kind == "model.called":
-        event.estimated_cost = estimate_cost(details, stated_at)
+    if event.type == "model.called":
+        event.estimated_cost = estimate_cost(event.details, stated_at)
     return event
 
 
@@ -170,7 +169,13 @@ def own_event(kind: str, run_id: str, packet_id: str | None, details: Json, acto
     return from_content(content, dump(content), OURS + uuid.uuid4().hex, None)
 
 
-def _complete(kind: str, content: Json, details: Json) -> None:
+def _read_details(content: Json) -> None:
+    kind = content["event"]
+    validator = event_schemas.DETAILS.get(kind, event_schemas.UNKNOWN).validator
+    try:
+        details = content["details"] = validator.validate_python(content.get("details", {}))
+    except ValidationError as error:
+        raise Refused("invalid_event", explain(error, kind, "details")) from None
     if "packetId" not in content and kind.startswith(("packet.", "gate.", "verification.")):
         raise Refused("invalid_event", f"{kind} needs packetId")
     if kind == "agent.joined" and "actor" not in content:

@@ -13,6 +13,8 @@ _CENTURY_MS = 100 * 365 * 86_400_000
 
 
 def read_name(value: object) -> str:
+    if type(value) is str and 2 < len(value) <= MAX_NAME and value.isprintable():
+        return value
     if type(value) is float and value.is_integer():
         value = int(value)
     if type(value) is int:
@@ -95,8 +97,11 @@ Reason = Annotated[Text, _UPPER]
 def lenient(shape: type) -> WrapValidator:
     """Reads a TypedDict's fields in camelCase or snake_case, takes null as absent, and keeps unknown fields."""
     known = {spelling: name for name in shape.__annotations__ for spelling in (name, to_snake(name))}
+    canonical = frozenset(shape.__annotations__)
 
     def read(value: object, validate: Callable[[Json], Json]) -> Json:
+        if type(value) is dict and value.keys() <= canonical and None not in value.values():
+            return validate(value)
         ours, theirs = {}, {}
         for key, field in _object(value).items():
             if key not in known:

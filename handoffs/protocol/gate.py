@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from handoffs.protocol.contracts import Contract
@@ -14,6 +15,7 @@ from handoffs.protocol.project_state import ProjectState
 from handoffs.protocol.terms import is_empty, is_recorded, key_claim, read_terms, resource_claims, shortest
 
 
+@lru_cache(maxsize=256)
 def plain(phrase: str) -> str:
     """A phrase without its capitals, its punctuation or a "please"."""
     return " ".join(word for word in re.findall(r"\w+", phrase.casefold()) if word != "please")
@@ -22,10 +24,8 @@ def plain(phrase: str) -> str:
 def rule_on(project_state: ProjectState, created: Event) -> GateResult:
     details = created.details
     assert created.packet_id is not None
-    routes = (
-        on_route(project_state, created.run_id, details["source"], agent)
-        for agent in _receivers(project_state, created)
-    )
+    receivers = _receivers(project_state, created) if project_state.routed_contracts() else ()
+    routes = (on_route(project_state, created.run_id, details["source"], agent) for agent in receivers)
     contracts = list({contract.ref: contract for route in routes for contract in route}.values())
     violations = []
     if "contract" in details:

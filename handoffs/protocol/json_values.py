@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -13,6 +12,7 @@ Json = dict[str, Any]
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
+_SORTING_ENCODER = json.JSONEncoder(sort_keys=True, check_circular=False)
 _encode_unescaped = msgspec.json.Encoder().encode
 
 DECODER = json.JSONDecoder(parse_constant=lambda _: None)
@@ -22,9 +22,14 @@ _OTHER_JSON = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?|true|false|null|\[.*\]|\
 
 def dump(value: Any) -> str:
     """Compact, ASCII-only JSON, which any database can hold whatever characters the value has."""
-    with suppress(UnicodeError, TypeError):
+    try:
         # Several times quicker, but it cannot escape, and takes no subclass of str.
         return _encode_unescaped(value).decode("ascii")
+    except (UnicodeError, TypeError):
+        return _escaped(value)
+
+
+def _escaped(value: Any) -> str:
     try:
         return _ENCODER.encode(value)
     except ValueError:
@@ -34,7 +39,8 @@ def dump(value: Any) -> str:
 
 def clean(text: str) -> str:
     """Text without NUL or half a surrogate pair, which databases and UTF-8 cannot hold."""
-    return text if text.isprintable() else _UNSTORABLE.sub("\ufffd", text)
+    is_clean = "\x00" not in text if text.isascii() else text.isprintable()
+    return text if is_clean else _UNSTORABLE.sub("\ufffd", text)
 
 
 def brief(value: Any, length: int = 300) -> str:
@@ -71,7 +77,7 @@ def same(one: Any, other: Any) -> bool:
 
 
 def fingerprint(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_SORTING_ENCODER.encode(value).encode()).hexdigest()[:32]
 
 
 def checksum(payload: Any) -> str | None:

@@ -1,6 +1,7 @@
 """Time. Inside Transom a moment is a whole number of microseconds since 1970, in UTC."""
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 MILLISECOND = 1_000
 SECOND = 1_000_000
@@ -20,7 +21,13 @@ def to_datetime(moment: int) -> datetime:
 
 
 def iso(moment: int) -> str:
-    return to_datetime(moment).isoformat()[:-6] + "Z"
+    second, fraction = divmod(moment, SECOND)
+    return f"{_iso_second(second)}.{fraction:06}Z" if fraction else f"{_iso_second(second)}Z"
+
+
+@lru_cache(maxsize=256)
+def _iso_second(second: int) -> str:
+    return to_datetime(second * SECOND).isoformat()[:-6]
 
 
 def parse(value: object) -> int:

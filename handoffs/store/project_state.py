@@ -50,6 +50,8 @@ class StoredProjectState(ProjectState):
         self.horizon: int | None = None
         """While the log is being replayed, the last event that has happened."""
         self._new_routes: set[str] = set()
+        self._new_runs: set[str] = set()
+        """All that there is of these is in memory."""
 
     def prefetch(self, events: list[Event]) -> None:
         """Load what these events will touch, in one query for each table."""
@@ -106,7 +108,7 @@ class StoredProjectState(ProjectState):
 
     def presence(self, run_id: str, agent: str) -> Presence | None:
         if (run_id, agent) not in self.presences:
-            state = sql.presence(self.project_id, run_id, agent)
+            state = None if run_id in self._new_runs else sql.presence(self.project_id, run_id, agent)
             self.presences[run_id, agent] = PRESENCE.decode(state) if state else None
         return self.presences[run_id, agent]
 
@@ -130,7 +132,7 @@ class StoredProjectState(ProjectState):
         return log.find(self.project_id, "seq", sql.marks(self.project_id, run_id))
 
     def unfinished(self, run_id: str) -> list[Packet]:
-        stored = sql.unfinished_packets(self.project_id, run_id)
+        stored = [] if run_id in self._new_runs else sql.unfinished_packets(self.project_id, run_id)
         self.load_packets(stored)
         packets = (self.packets[packet_id] for packet_id in stored if packet_id not in self._touched.get(run_id, ()))
         return [*super().unfinished(run_id), *(packet for packet in packets if packet and packet.run_id == run_id)]
@@ -202,8 +204,10 @@ class StoredProjectState(ProjectState):
     def load_runs(self, run_ids: set[str]) -> None:
         unknown = run_ids.difference(self.runs)
         self.runs.update((run_id, Run(run_id)) for run_id in unknown)
-        for run_id, state in sql.select(RunRow, "run_id, state", self.project_id, "run_id", unknown):
+        for run_id, state in sql.select(RunRow, "run_id, state", self.project_id, "run_id", list(unknown)):
             self.runs[run_id] = RUN.decode(state)
+            unknown.remove(run_id)
+        self._new_runs |= unknown
 
     @cached_property
     def _newest_contracts(self) -> dict[str, Contract]:

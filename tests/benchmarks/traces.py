@@ -80,7 +80,9 @@ def _spans_of(request):
 
 WORKLOADS = {
     "Dense traces": lambda: request_of(delegating(3)),
-    "LangGraph traces": lambda: _under_new_ids(gzip.decompress((DATA / "apps/langgraph/supervisor_that_comes_back.pb.gz").read_bytes())),
+    "LangGraph traces": lambda: _under_new_ids(
+        gzip.decompress((DATA / "apps/langgraph/supervisor_that_comes_back.pb.gz").read_bytes())
+    ),
     "OpenAI Agents traces": lambda: _under_new_ids(
         b"".join(path.read_bytes() for path in sorted(DATA.glob("captures/openai-agents/*.pb")))
     ),

@@ -40,7 +40,8 @@ class Contents:
             self._spans, self._data = {}, {}
 
     def get(self, value: Value) -> Any:
-        self.prefetch([value])
+        if value.digest not in self._data:
+            self.prefetch([value])
         if value.digest.startswith(_GIVEN):
             return messages.given(self._inputs(value.record))
         data = self._data.get(value.digest)

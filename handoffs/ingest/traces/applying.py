@@ -13,6 +13,7 @@ from handoffs.formats.otlp.contents import Contents
 from handoffs.formats.otlp.inference import Planned
 from handoffs.formats.otlp.span_facts import digest
 from handoffs.ingest.refusal_log import note_refusals
+from handoffs.ingest.submit import limits
 from handoffs.ingest.traces import successors
 from handoffs.ingest.traces.planning import NOTHING_LEFT, Plan, Stored
 from handoffs.models import NoteRow
@@ -54,9 +55,11 @@ def apply_plans(project_id: int, plans: list[Plan], contents: Contents, quiet: b
     again: set[str] = set()
     step: list[_Change] = []
     events = size = 0
+    bounds = limits()
     for plan in plans:
         for change in _changes(plan):
-            change.added = plan.events(change.planned, contents)
+            contents.prefetch(value for each in change.planned for value in each.values())
+            change.added = plan.events(change.planned, contents, bounds)
             step.append(change)
             events += len(change.removed) * 3 + len(change.added) + 1
             size += sum(len(each.text) for each in change.added)

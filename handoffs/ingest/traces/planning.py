@@ -3,20 +3,19 @@
 import logging
 from bisect import bisect_left, insort
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
+from typing import NamedTuple
 
 import msgspec
 
 from handoffs.formats.otlp.contents import Contents
 from handoffs.formats.otlp.inference import Earlier, Inference, Planned, infer
 from handoffs.formats.otlp.span_facts import SpanFacts, digest
-from handoffs.ingest.submit import limits
 from handoffs.models import EventRow, RunRow
 from handoffs.protocol.deadlines import SLOW
-from handoffs.protocol.events import Event, read_event
-from handoffs.protocol.refusals import Refused
+from handoffs.protocol.events import Event, read_inferred
+from handoffs.protocol.refusals import Limits, Refused
 from handoffs.store import sql, traces
 from handoffs.store.traces import Link, Trace
 
@@ -26,8 +25,7 @@ NOTHING_LEFT = msgspec.msgpack.encode(Earlier())
 _MOST_FOLLOWERS = 200
 
 
-@dataclass(frozen=True)
-class Stored:
+class Stored(NamedTuple):
     """An inferred event in the log."""
 
     id: str
@@ -48,19 +46,20 @@ class Plan:
     added: list[Planned] = field(default_factory=list)
     removed: list[Stored] = field(default_factory=list)
 
-    def events(self, planned: list[Planned], contents: Contents) -> list[Event]:
+    def events(self, planned: list[Planned], contents: Contents, limits: Limits) -> list[Event]:
         """One whose payload is over a limit goes without it, as the handoff still happened."""
-        contents.prefetch(value for each in planned for value in each.values())
         events = []
         for each in planned:
             for with_data in (True, False):
-                with suppress(Refused):
-                    events.append(read_event(each.filled(contents, with_data=with_data), limits()))
-                    break
+                try:
+                    event = read_inferred(each.filled(contents, with_data=with_data), each.at // 1000, limits)
+                except Refused:
+                    continue
+                event.basis, event.stamps = traces.basis_of(self.trace.id), {"inferred": True}
+                events.append(event)
+                break
             else:
                 logger.warning("An event %s of the trace %s is over a limit", each.kind, self.trace.id)
-        for event in events:
-            event.basis, event.stamps = traces.basis_of(self.trace.id), {"inferred": True}
         return events
 
 
@@ -142,18 +141,16 @@ class Planner:
         return changed.difference(self._plans, self._waiting)
 
     def _compare_with_log(self) -> None:
-        plans = {key: plan for key, plan in self._plans.items() if plan.inference}
-        bases = {traces.basis_of(key): key for key, plan in plans.items() if plan.trace.revision}
-        bases |= traces.old_bases(self._project_id, [key for key, plan in plans.items() if plan.trace.has_old_events])
+        plans = {key: (plan, plan.inference) for key, plan in self._plans.items() if plan.inference}
+        bases = {traces.basis_of(key): key for key, (plan, _) in plans.items() if plan.trace.revision}
+        old = [key for key, (plan, _) in plans.items() if plan.trace.has_old_events]
+        bases |= traces.old_bases(self._project_id, old)
         stored: dict[str, dict[str, Stored]] = {}
         columns = "basis, event_id, seq, type, run_id, packet_id"
         for basis, *row in sql.select(EventRow, columns, self._project_id, "basis", bases):
             stored.setdefault(bases[basis], {})[row[0]] = Stored(*row)
-        for key, plan in plans.items():
-            planned, known = (
-                {each.id: each for each in plan.inference.events} if plan.inference else {},
-                stored.get(key, {}),
-            )
+        for key, (plan, inference) in plans.items():
+            planned, known = {each.id: each for each in inference.events}, stored.get(key, {})
             plan.added = [each for id, each in planned.items() if id not in known]
             # Transom's note that work is slow stays for as long as the packet that it was written for.
             kept = {each.packet for id, each in known.items() if each.type == "packet.created" and id in planned}

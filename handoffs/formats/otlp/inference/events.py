@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any
 
 import msgspec
 
 from handoffs.formats.otlp.contents import Contents
 from handoffs.formats.otlp.inference.turns import Packet, Turn
-from handoffs.formats.otlp.span_facts import Ending, Kind, SpanFacts, Value, digest
+from handoffs.formats.otlp.span_facts import Ending, Kind, SpanFacts, Value
 from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import Json, brief
 
@@ -29,11 +30,14 @@ class Planned:
     def __post_init__(self) -> None:
         self.details = {name: value for name, value in self.details.items() if value is not None and value != []}
         said = msgspec.json.encode([self.kind, self.run, self.packet, self.actor, self.at, self.record, self.details])
-        self.id = f"otel-{digest(said)}"
-        """The same for the same content, so an event that has not changed is never written again."""
+        self.id = f"otel-{self.record[24:32]}{blake2b(said, digest_size=10).hexdigest()}"
+        """The same for the same content, so an event that has not changed is never written again.
 
-    def values(self) -> Iterator[Value]:
-        return (each for each in self.details.values() if isinstance(each, Value))
+        It starts with part of the trace's id, so that a commit changes few pages of the index of ids.
+        """
+
+    def values(self) -> list[Value]:
+        return [each for each in self.details.values() if type(each) is Value]
 
     def filled(self, contents: Contents, *, with_data: bool = True) -> Json:
         details: Json = {}
@@ -48,9 +52,13 @@ class Planned:
                 data = contents.get(value) if with_data else None
                 details |= {name: data} if data is not None else {}
                 details |= {"notRecorded": [name]} if data is None or value.partial else {}
-        envelope = {"event": self.kind, "eventId": self.id, "runId": self.run, "packetId": self.packet}
-        envelope |= {"actor": self.actor, "timestamp": _time(self.at), "record": self.record}
-        return {name: value for name, value in envelope.items() if value} | {"details": details}
+        content: Json = {"event": self.kind, "eventId": self.id, "runId": self.run}
+        if self.packet:
+            content["packetId"] = self.packet
+        if self.actor:
+            content["actor"] = self.actor
+        content["timestamp"], content["details"], content["record"] = _time(self.at), details, self.record
+        return content
 
 
 def created(run: str, packet: Packet) -> Planned:
