@@ -18,6 +18,7 @@ from handoffs.actions.tokens import find_token, seconds_left, sender_of
 from handoffs.formats import request_bodies
 from handoffs.formats.registry import Item
 from handoffs.ingest import submit
+from handoffs.ingest.checking_ahead import check_ahead, needs_checking
 from handoffs.ingest.rate_limits import rate_delay
 from handoffs.models import Role, Token
 from handoffs.protocol.fields import read_name
@@ -91,6 +92,8 @@ class AgentSocket(Socket):
             # A socket can be slowed down, which loses nothing and keeps the order, so it is never refused.
             while delay := rate_delay(self.sender):
                 await asyncio.sleep(delay)
+            if needs_checking(frame.items):
+                await blocking(check_ahead, self.token.project_id, frame.items)
             stored = asyncio.wrap_future(
                 submit.submit(self.token.project_id, frame.items, self.sender, self.default_run)
             )

@@ -12,12 +12,14 @@ from dashboard.api.errors import reply
 from dashboard.api.requests import Id, Paging, body_bytes, documented_body, page
 from handoffs.actions.tokens import sender_of
 from handoffs.formats import request_bodies
+from handoffs.formats.registry import Item
 from handoffs.ingest import submit
+from handoffs.ingest.checking_ahead import check_ahead
 from handoffs.models import EventRow, RefusalRow, Role
 from handoffs.protocol import event_schemas, timestamps
 from handoffs.protocol.events import Event
 from handoffs.protocol.json_values import Json
-from handoffs.store import log
+from handoffs.store import log, priority
 
 router = Router(tags=["Events"])
 
@@ -40,9 +42,16 @@ _EVENT = event_schemas.ENVELOPE.json_schema() | {
 def send_events(request: HttpRequest, runId: Id | None = None) -> HttpResponse:
     """One item, an array, `{"events": [...]}` or JSON Lines, gzipped or not. The receipt comes after the commit."""
     token = caller(request, Role.AGENT)
-    items = submit.read_items(request_bodies.split(body_bytes(request), submit.limits()))
+    items = _read(token.project_id, body_bytes(request))
     receipt = submit.submit(token.project_id, items, sender_of(token), runId).result()
     return reply(receipt.view(), 422 if receipt.all_refused else 200)
+
+
+def _read(project_id: int, body: bytes) -> list[Item]:
+    with priority.computing(len(body)):
+        items = submit.read_items(request_bodies.split(body, submit.limits()))
+        check_ahead(project_id, items)
+    return items
 
 
 @router.get("/events", response={**replies.errors(), 200: replies.Page[replies.Event]})

@@ -5,12 +5,13 @@ import msgspec
 from handoffs.protocol import timestamps
 from handoffs.protocol.call_details import ENDS, STARTS
 from handoffs.protocol.calls import note_call
+from handoffs.protocol.checks import Checks
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.deadlines import SLOW, Finish
 from handoffs.protocol.escalations import DECISIONS, STATE_AFTER, Escalation
 from handoffs.protocol.event_schemas import DETAILS
 from handoffs.protocol.events import APPROVAL_ADDED, RULES_APPLIED, Event
-from handoffs.protocol.json_values import brief, checksum, clean
+from handoffs.protocol.json_values import brief, clean
 from handoffs.protocol.packet_state import PERSON
 from handoffs.protocol.packets import GateResult, Packet, Release, Step, Verdict, Violation
 from handoffs.protocol.project_state import ProjectState
@@ -87,13 +88,6 @@ def reopen_or_close(project_state: ProjectState, run: Run) -> None:
 
 def contracts_of(project_state: ProjectState, ruling: GateResult) -> list[Contract]:
     return [contract for ref in ruling.contracts if (contract := project_state.contract(ref))]
-
-
-def payload_of(project_state: ProjectState, packet: Packet) -> object:
-    """The payload as it stands, which is a person's edit if there was one."""
-    if packet.release and packet.release.edited:
-        return project_state.event(packet.release.seq).details.get("proposal")
-    return project_state.event(packet.terms.seq).details.get("payload") if packet.terms else None
 
 
 def _on_packet(project_state: ProjectState, run: Run, event: Event, packet_id: str) -> None:
@@ -179,24 +173,33 @@ def _check(project_state: ProjectState, packet: Packet, step: Step, event: Event
     if packet.work_clock is None and step.begins_work and not step.in_hold and packet.usual_ms is not None:
         packet.work_clock = event.received
     if step.kind == "ack" and not step.in_hold:
-        if "checksum" in details:
-            payload = payload_of(project_state, packet)
-            # The receiver may have been handed the original of a redacted payload, which we cannot check against.
-            if details["checksum"].lower() != checksum(payload) and not is_redacted(payload):
-                step.wrong_checksum = brief(details["checksum"], 20)
+        if "checksum" in details and not has_right_checksum(project_state, packet, event):
+            step.wrong_checksum = brief(details["checksum"], 20)
         seen = versions(details.get("references", []))
         step.stale = sorted(
             (uri, version) for uri, version in seen.items() if terms.references.get(uri, version) != version
         )
     elif step.ending and step.value == "completed" and terms.verified and not _lacks_output(event):
-        result = details if step.has_result else {}
+        result, checks = (details, event.checks) if step.has_result else ({}, Checks())
         step.ending.check = verify(
-            project_state.event(terms.seq).details, contracts_of(project_state, terms.ruling), result
+            project_state.event(terms.seq).details, contracts_of(project_state, terms.ruling), result, checks
         )
     elif step.kind == "assign" and event.seq > terms.seq:
         earlier_targets = {each.value for each in packet.steps if each.kind == "assign"}
         if step.value not in (None, terms.target, *earlier_targets):
             packet.ack_clock, packet.work_clock, packet.ran_long = event.received, None, False
+
+
+def has_right_checksum(project_state: ProjectState, packet: Packet, acknowledged: Event) -> bool:
+    assert packet.terms is not None
+    is_edited = packet.release is not None and packet.release.edited
+    seq, known = packet.release.seq if packet.release and is_edited else packet.terms.seq, acknowledged.checks.received
+    if seq not in known:
+        holder = project_state.event(seq)
+        payload = holder.details.get("proposal" if is_edited else "payload")
+        # The receiver may have been handed the original of a redacted payload, which we cannot check against.
+        known[seq] = acknowledged.details["checksum"].lower() == holder.checks.checksum(payload) or is_redacted(payload)
+    return known[seq]
 
 
 def _lacks_output(result: Event) -> bool:

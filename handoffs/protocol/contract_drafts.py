@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from genson import SchemaBuilder
 
+from handoffs.protocol.checks import Checks
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.findings import tools_outside
 from handoffs.protocol.gate import action_for, breaches
@@ -90,7 +91,9 @@ def _widened(schema: Any) -> Any:
 
 def try_contract(contract: Contract, past: PastPacket) -> TrialResult | None:
     terms = past.packet.terms
-    found = list(breaches(contract, past.sent, terms.task_id if terms else None, bool(terms and terms.inferred)))
+    found = list(
+        breaches(contract, past.sent, terms.task_id if terms else None, bool(terms and terms.inferred), Checks())
+    )
     if terms and contract.body.get("onViolation", "warn") != "warn":
         # The gate acts on a taken key or a wrong checksum too, though they breach no contract.
         found += [each for each in terms.ruling.violations if each.contract is None]
@@ -106,7 +109,7 @@ def try_contract(contract: Contract, past: PastPacket) -> TrialResult | None:
 def _after_the_gate(contract: Contract, past: PastPacket) -> Iterator[str]:
     packet, body, state = past.packet, contract.body, past.packet.state
     has_result = state.status == "completed" and past.has_output
-    if has_result and (verdict := verify({}, [contract], past.result or {})).verdict != "PASS":
+    if has_result and (verdict := verify({}, [contract], past.result or {}, Checks())).verdict != "PASS":
         yield f"{verdict.notes}."
     if "tools" in body:
         yield from (f"{each}." for each in tools_outside(packet.tools_used, body["tools"], "the contract's tools"))

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
 from handoffs.protocol import event_schemas, timestamps
+from handoffs.protocol.checks import Checks
 from handoffs.protocol.fields import explain
 from handoffs.protocol.json_values import Json, depth, dump, fingerprint
 from handoffs.protocol.prices import estimate_cost
@@ -69,6 +70,13 @@ class Event(Struct):
     """What Transom settled on arrival and could not work out again later: the gate's ruling, lost races, a price."""
     estimated_cost: float | None = None
     """Of a model call. It is looked up on reading, which needs no lock, and stamped on admission."""
+    is_redacted: bool = False
+    _checks: Checks | None = None
+
+    @property
+    def checks(self) -> Checks:
+        self._checks = self._checks or Checks()
+        return self._checks
 
     @property
     def at(self) -> int:
@@ -101,7 +109,8 @@ class Event(Struct):
 
     def redact(self, redaction: Redaction) -> None:
         """Its id stays that of what was sent, so that a resend finds it whatever the setting is by then."""
-        if redaction or REDACTED in self.text:
+        if not self.is_redacted and (redaction or REDACTED in self.text):
+            self.is_redacted, self._checks = True, None
             self.content = redaction.of_event(self.content)
             self.details, self.text = self.content["details"], dump(self.content)
 
@@ -110,7 +119,7 @@ class Event(Struct):
         return (
             self.named_run in (None, stored.run_id)
             and self.stated_at in (None, stored.at)
-            and alike(_said(self), _said(stored))
+            and (self.text == stored.text or alike(_said(self), _said(stored)))
         )
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from handoffs.protocol.checks import Checks
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.events import OURS, Event
 from handoffs.protocol.findings import beyond_parent, listed
-from handoffs.protocol.json_schema import mismatch
-from handoffs.protocol.json_values import Json, brief, checksum, clean, fingerprint
+from handoffs.protocol.json_values import Json, brief, clean, fingerprint
 from handoffs.protocol.packets import Action, GateResult, Packet, Violation
 from handoffs.protocol.project_state import ProjectState
 from handoffs.protocol.terms import is_empty, is_recorded, key_claim, read_terms, resource_claims, shortest
@@ -24,20 +24,11 @@ def plain(phrase: str) -> str:
 def rule_on(project_state: ProjectState, created: Event) -> GateResult:
     details = created.details
     assert created.packet_id is not None
-    receivers = _receivers(project_state, created) if project_state.routed_contracts() else ()
-    routes = (on_route(project_state, created.run_id, details["source"], agent) for agent in receivers)
-    contracts = list({contract.ref: contract for route in routes for contract in route}.values())
-    violations = []
-    if "contract" in details:
-        if named := project_state.contract(clean(details["contract"])):
-            contracts = [named, *(each for each in contracts if each.ref != named.ref)]
-        else:
-            message = f"It names the contract {brief(details['contract'], 200)}, which does not exist."
-            violations.append(Violation("contract_breach", message, "contract"))
-    for contract in contracts:
-        violations += breaches(contract, details, created.task_id, created.inferred)
-    if "checksum" in details and details["checksum"].lower() != checksum(details.get("payload")):
-        violations.append(Violation("checksum_mismatch", "Its checksum is not that of its payload.", "checksum"))
+    contracts = contracts_for(project_state, created, created.run_id)
+    violations = own_violations(created, contracts)
+    if "contract" in details and project_state.contract(clean(details["contract"])) is None:
+        message = f"It names the contract {brief(details['contract'], 200)}, which does not exist."
+        violations.insert(0, Violation("contract_breach", message, "contract"))
 
     objective = details.get("objective", "")
     timeouts = [body.get("ackTimeoutMs") for body in (details, *(each.body for each in contracts))]
@@ -67,6 +58,26 @@ def rule_on(project_state: ProjectState, created: Event) -> GateResult:
     return ruling
 
 
+def contracts_for(project_state: ProjectState, created: Event, run_id: str) -> list[Contract]:
+    """The one that it names, and those of its route."""
+    details = created.details
+    named = project_state.contract(clean(details["contract"])) if "contract" in details else None
+    contracts = {named.ref: named} if named else {}
+    for agent in _receivers(project_state, created) if project_state.routed_contracts() else ():
+        contracts.update((each.ref, each) for each in on_route(project_state, run_id, details["source"], agent))
+    return list(contracts.values())
+
+
+def own_violations(created: Event, contracts: list[Contract]) -> list[Violation]:
+    """Those that do not depend on other packets."""
+    details, violations = created.details, list[Violation]()
+    for contract in contracts:
+        violations += breaches(contract, details, created.task_id, created.inferred, created.checks)
+    if "checksum" in details and details["checksum"].lower() != created.checks.checksum(details.get("payload")):
+        violations.append(Violation("checksum_mismatch", "Its checksum is not that of its payload.", "checksum"))
+    return violations
+
+
 def action_for(contracts: list[Contract], violated: bool) -> Action:
     modes = {each.body.get("onViolation") for each in contracts} if violated else set()
     if "reject" in modes:
@@ -82,7 +93,9 @@ def on_route(project_state: ProjectState, run_id: str, source: str, target: str)
     return [contract for contract in routed if contract.covers(sources, targets)]
 
 
-def breaches(contract: Contract, details: Json, task_id: str | None, inferred: bool) -> Iterator[Violation]:
+def breaches(
+    contract: Contract, details: Json, task_id: str | None, inferred: bool, checks: Checks
+) -> Iterator[Violation]:
     """What a packet's fields alone violate in one contract."""
     body, ref = contract.body, contract.ref
     packet = details | ({"taskId": task_id} if task_id else {})
@@ -90,7 +103,7 @@ def breaches(contract: Contract, details: Json, task_id: str | None, inferred: b
     if (
         has_payload
         and "payloadSchema" in body
-        and (found := mismatch(body["payloadSchema"], packet.get("payload"), "payload"))
+        and (found := checks.mismatch(body["payloadSchema"], packet.get("payload"), "payload"))
     ):
         yield Violation("contract_breach", f"{found.message} (contract {ref}).", found.path, ref)
     for path in body.get("require", ()):

@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
+from handoffs.protocol.checks import Checks
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.events import Event
-from handoffs.protocol.json_schema import UnusableSchema, mismatch
+from handoffs.protocol.json_schema import UnusableSchema
 from handoffs.protocol.json_values import Json, brief, clean, fingerprint
 from handoffs.protocol.packets import GateResult, Loop, Terms, Verdict
 
@@ -100,14 +101,14 @@ def is_empty(value: Any) -> bool:
     )
 
 
-def verify(created: Json, contracts: list[Contract], result: Json) -> Verdict:
+def verify(created: Json, contracts: list[Contract], result: Json, checks: Checks) -> Verdict:
     """Transom's own verdict on a completed packet."""
     doubt = None
     for ref, body in [*((each.ref, each.body) for each in contracts), (None, created)]:
         asker = f"contract {ref}" if ref else "the packet's terms"
         if "outputSchema" in body:
             try:
-                if found := mismatch(body["outputSchema"], result.get("output"), "output"):
+                if found := checks.mismatch(body["outputSchema"], result.get("output"), "output"):
                     return Verdict("FAIL", "transom", f"{found.message} ({asker})", path=found.path, contract=ref)
             except UnusableSchema as error:
                 doubt = doubt or Verdict("INCONCLUSIVE", "transom", f"The output could not be checked against {error}")

@@ -40,8 +40,9 @@ _MOST_HOLDERS = 1000
 class StoredProjectState(ProjectState):
     """Loads what is asked for once, and saves what changed in a few statements. Needs an open transaction."""
 
-    def __init__(self, project_id: int) -> None:
-        last_seq, self.version, ack_timeout_ms, vague_phrases = sql.lock_project(project_id)
+    def __init__(self, project_id: int, *, lock: bool = True) -> None:
+        """Without the lock, it is only for reading, and what it reads may already be out of date."""
+        last_seq, self.version, ack_timeout_ms, vague_phrases = sql.lock_project(project_id, lock)
         super().__init__(policy=_policy(ack_timeout_ms, vague_phrases), last_seq=last_seq)
         self.project_id = project_id
         self.redaction = Redaction(settings.TRANSOM_REDACT_KEYS)

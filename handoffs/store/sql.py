@@ -55,15 +55,15 @@ def upsert(table: Table, key: str, columns: str, rows: Sequence[tuple[Any, ...]]
             cursor.execute(f"INSERT INTO {name} ({names}) {source} {on_conflict}", [records])
 
 
-def lock_project(project_id: int) -> tuple[int, int, int, str]:
+def lock_project(project_id: int, lock: bool = True) -> tuple[int, int, int, str]:
     """Wait for our turn to write to a project, and read its last seq, its version and its policy.
 
     Holding the row until the commit makes seq follow commit order, so a reader of the log skips nothing, and makes
     every race within a project go one way on all servers. SQLite's IMMEDIATE transactions do the same already.
     """
-    lock = " FOR NO KEY UPDATE" if connection.vendor == "postgresql" else ""
+    locking = " FOR NO KEY UPDATE" if lock and connection.vendor == "postgresql" else ""
     columns = "last_seq, version, ack_timeout_ms, CAST(vague_phrases AS TEXT)"
-    for row in _rows(f"SELECT {columns} FROM handoffs_project WHERE id = %s{lock}", project_id):
+    for row in _rows(f"SELECT {columns} FROM handoffs_project WHERE id = %s{locking}", project_id):
         return row
     raise LookupError("The project no longer exists.")
 

@@ -26,7 +26,7 @@ def _messages(role, length):
     return json.dumps([{"role": role, "parts": [{"type": "text", "content": _text(length)}]}])
 
 
-def delegating(delegates):
+def delegating(delegates, at_once=False):
     """A lead that calls each delegate as a tool, and a model call for each of those. The lead's span comes last."""
     trace_id, start = os.urandom(16), time.time_ns() - 3_600_000 * _MILLISECOND
 
@@ -44,7 +44,7 @@ def delegating(delegates):
 
     lead = span("invoke_agent", "lead", None, 0, 10 * delegates + 10, {"agent.name": "lead", **said()})
     for index in range(delegates):
-        name, at = ("researcher", "writer", "checker")[index % 3], 10 * index + 1
+        name, at = ("researcher", "writer", "checker")[index % 3], 1 if at_once else 10 * index + 1
         call = {"tool.call.arguments": json.dumps({"task": _text(400)}), "tool.call.result": _text(400)}
         tool = span("execute_tool", f"ask_{name}", lead, at, 9, {"tool.name": f"ask_{name}", **call})
         agent = span("invoke_agent", name, tool, at + 1, 7, {"agent.name": name, **said()})

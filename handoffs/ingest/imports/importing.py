@@ -14,6 +14,7 @@ from handoffs.formats.files.json_stream import Entry
 from handoffs.formats.records import Record
 from handoffs.formats.registry import Item
 from handoffs.ingest import exports, submit
+from handoffs.ingest.checking_ahead import check_ahead
 from handoffs.ingest.imports import runs
 from handoffs.ingest.inferred_events import take_records
 from handoffs.ingest.refusal_log import note_refusals
@@ -102,6 +103,7 @@ def import_file(
                 trace_ids |= dict.fromkeys(spans.trace_ids)
                 imported.add(batch, write(project_id, partial(spans.store, sender, _SPANS_DELAY), []))
             else:
+                check_ahead(project_id, () if work.restores else (item for _, item in batch))
                 imported.add(batch, write(project_id, partial(work.take, batch), []))
             if progress:
                 progress(source.share)

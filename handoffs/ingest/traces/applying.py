@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 
 from django.conf import settings
 from django.dispatch import Signal
@@ -12,6 +13,7 @@ from handoffs import clock
 from handoffs.formats.otlp.contents import Contents
 from handoffs.formats.otlp.inference import Planned
 from handoffs.formats.otlp.span_facts import digest
+from handoffs.ingest.checking_ahead import check_ahead
 from handoffs.ingest.refusal_log import note_refusals
 from handoffs.ingest.submit import limits
 from handoffs.ingest.traces import successors
@@ -22,7 +24,7 @@ from handoffs.protocol.admission import admit
 from handoffs.protocol.events import Event
 from handoffs.protocol.refusals import MIB, Refused
 from handoffs.protocol.timestamps import SECOND
-from handoffs.store import log, sql, traces
+from handoffs.store import log, priority, sql, traces
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.traces import Trace
 from handoffs.store.writer import writer
@@ -33,8 +35,8 @@ replacing = Signal()
 """Sent inside the transaction with `project_id`, and `packets` and `runs`, each from an old id to its successor."""
 
 WATCHED_SILENCE = 25 * SECOND
-_STEP_EVENTS = 400
-_STEP_BYTES = 4 * MIB
+_STEP_EVENTS = 480
+_STEP_BYTES = 2 * MIB
 _STAGES = {"run.started": 0, "packet.created": 2, "packet.acknowledged": 3, "packet.terminal": 5, "run.finished": 6}
 
 
@@ -53,22 +55,28 @@ class _Change:
 def apply_plans(project_id: int, plans: list[Plan], contents: Contents, quiet: bool) -> set[str]:
     """Returns the traces to infer again: another inference came first, or what the trace before left has changed."""
     again: set[str] = set()
+    changes = chain.from_iterable(map(_changes, plans))
+    while step := _next_step(project_id, changes, contents):
+        again |= _write(project_id, step, quiet)
+        contents.forget_spans()
+    return again
+
+
+def _next_step(project_id: int, changes: Iterator[_Change], contents: Contents) -> list[_Change]:
     step: list[_Change] = []
-    events = size = 0
-    bounds = limits()
-    for plan in plans:
-        for change in _changes(plan):
+    bounds, events, size = limits(), 0, 0
+    with priority.computing(MIB):
+        for change in changes:
             contents.prefetch(value for each in change.planned for value in each.values())
-            change.added = plan.events(change.planned, contents, bounds)
+            change.added = change.plan.events(change.planned, contents, bounds)
             step.append(change)
-            events += len(change.removed) * 3 + len(change.added) + 1
+            events += len(change.removed) * 2 + len(change.added) + change.is_last
             size += sum(len(each.text) for each in change.added)
             # A small trace is written whole.
-            if events >= _STEP_EVENTS * (1 if change.is_last else 2) or size >= _STEP_BYTES:
-                again |= _write(project_id, step, quiet)
-                step, events, size = [], 0, 0
-                contents.forget_spans()
-    return again | _write(project_id, step, quiet) if step else again
+            if events >= _STEP_EVENTS * (1 if change.is_last else 1.5) or size >= _STEP_BYTES:
+                break
+    check_ahead(project_id, (event for change in step for event in change.added))
+    return step
 
 
 def _changes(plan: Plan) -> Iterator[_Change]:

@@ -10,12 +10,14 @@ from handoffs.ingest.traces.applying import apply_plans
 from handoffs.ingest.traces.planning import Planner
 from handoffs.ingest.traces.rereading import reread
 from handoffs.ingest.traces.spans import stored_contents
-from handoffs.store import traces
+from handoffs.store import priority, traces
 from handoffs.store.traces import Trace
 from handoffs.store.writer import release_connection
 
 _ROUNDS = 4
-_FACTS_AT_ONCE = 5_000
+_FACTS_AT_ONCE = 2_000
+_BYTES_A_FACT = 2_000
+"""Inferring a fact takes about as long as reading so many bytes."""
 
 _busy: set[tuple[int, str]] = set()
 _freed = threading.Condition()
@@ -37,7 +39,9 @@ def infer_traces(
                 due = [each for each in due if each.id not in waiting]
             for batch in _batches(due):
                 found = contents or stored_contents(project_id)
-                waiting |= apply_plans(project_id, Planner(project_id, found).plan(batch), found, quiet)
+                with priority.computing(sum(each.facts for each in batch) * _BYTES_A_FACT):
+                    plans = Planner(project_id, found).plan(batch)
+                waiting |= apply_plans(project_id, plans, found, quiet)
 
 
 @contextmanager
