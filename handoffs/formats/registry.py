@@ -26,4 +26,5 @@ def read_item(item: Any, limits: Limits) -> Item:
             return ahp.read(item, limits)
         return read_event(item, limits)
     except Refused as refusal:
-        return refusal
+        # Not the exception itself, whose traceback would keep all that was parsed.
+        return Refused(refusal.code, refusal.message)

@@ -12,6 +12,7 @@ from handoffs.protocol.fields import (
     FinalStatus,
     Flag,
     Label,
+    ListOf,
     Milliseconds,
     Name,
     Object,
@@ -43,7 +44,7 @@ class Details(TypedDict, total=False):
 
 class Meta(TypedDict, total=False):
     retryOf: Name
-    tags: list[Label]
+    tags: ListOf[Label]
     ackRequired: Flag
 
 
@@ -72,20 +73,20 @@ class Created(Details, total=False):
     objective: Text
     rationale: Text
     scope: Object
-    constraints: list[Text]
+    constraints: ListOf[Text]
     stopConditions: Any
     payload: Any
     inputs: Any
     evidence: Any
-    consumes: list[Name]
-    reviews: list[Name]
+    consumes: ListOf[Name]
+    reviews: ListOf[Name]
     checksum: Text
-    references: list[Annotated[Reference, lenient(Reference)]]
-    rederive: list[Text]
+    references: ListOf[Annotated[Reference, lenient(Reference)]]
+    rederive: ListOf[Text]
     ackTimeoutMs: Milliseconds
-    tools: list[Text]
-    delegableTools: list[Text]
-    owns: list[Label]
+    tools: ListOf[Text]
+    delegableTools: ListOf[Text]
+    owns: ListOf[Label]
     budget: Annotated[Budget, lenient(Budget)]
     timeoutMs: Milliseconds
     expectedOutput: Any
@@ -109,13 +110,13 @@ class Result(Details, total=False):
     needs: Any
     violations: Any
     claims: Object
-    resolved: list[Label]
-    discarded: list[Name]
+    resolved: ListOf[Label]
+    discarded: ListOf[Name]
 
 
 class RunStarted(Details, total=False):
     name: Text
-    tags: list[Label]
+    tags: ListOf[Label]
 
 
 class RunFinished(Details, total=False):
@@ -138,7 +139,7 @@ class Assigned(Details, total=False):
 
 class Acknowledged(Details, total=False):
     checksum: Text
-    references: list[Annotated[Reference, lenient(Reference)]]
+    references: ListOf[Annotated[Reference, lenient(Reference)]]
     claimId: Name
 
 
@@ -181,7 +182,7 @@ class Raised(OnEscalation, total=False):
     question: Text
     proposal: Any
     proposalSchema: Schema
-    allow: list[DecisionName]
+    allow: ListOf[DecisionName]
     expiresInMs: Milliseconds
 
 
@@ -195,8 +196,8 @@ class Decided(OnEscalation, total=False):
 
 
 class RulesApplied(OnEscalation, total=False):
-    binding: Required[list[Object]]
-    exempting: Required[list[Object]]
+    binding: Required[ListOf[Object]]
+    exempting: Required[ListOf[Object]]
 
 
 class Overdue(Details, total=False):

@@ -1,12 +1,14 @@
 """The kinds of field that events and contracts are made of, and how leniently each is read."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationError, WithJsonSchema, WrapValidator
 from pydantic.alias_generators import to_snake
 
 from handoffs.protocol.json_values import Json, brief, clean
+
+T = TypeVar("T")
 
 MAX_NAME = 200
 _CENTURY_MS = 100 * 365 * 86_400_000
@@ -56,6 +58,8 @@ Label = Annotated[str, PlainValidator(_label), _STRING]
 Object = Annotated[Json, PlainValidator(_object), WithJsonSchema({"type": "object"})]
 Schema = Annotated[Any, PlainValidator(_schema), WithJsonSchema({"type": ["object", "boolean"]})]
 Flag = Annotated[bool, Field(strict=True)]
+ListOf = Annotated[list[T], Field(fail_fast=True)]
+"""Only the first mistake is reported, and a million would take gigabytes to collect."""
 
 
 def _amount(value: object) -> object:

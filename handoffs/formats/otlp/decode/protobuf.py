@@ -1,8 +1,10 @@
 """OTLP in protobuf."""
 
 import base64
+import io
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 from google.protobuf.message import DecodeError
@@ -18,6 +20,8 @@ _ERROR = trace_pb2.Status.STATUS_CODE_ERROR
 _REMOTE_PARENT = trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _PIECE_BYTES = 2 * 1024 * 1024
 _LARGEST_SPAN = 64 * 1024 * 1024
+_FIELDS_A_SPAN = 8
+"""Enough for each span to have a resource and a scope of its own."""
 
 
 def from_protobuf(data: bytes) -> Decoded:
@@ -90,6 +94,27 @@ class _Fields:
             if byte < 0x80:
                 return length
         raise DecodeError
+
+
+def has_more_spans(data: bytes, most: int) -> bool:
+    """Found without decoding any. Damaged data is for the decoder to judge."""
+    spans = 0
+    with suppress(DecodeError):
+        for count, is_span in enumerate(_outline(_Fields(io.BytesIO(data)))):
+            spans += is_span
+            if spans > most or count > _FIELDS_A_SPAN * most:
+                return True
+    return False
+
+
+def _outline(fields: _Fields) -> Iterator[bool]:
+    """For each field down to the spans, whether it is one."""
+    for _, size in fields.within(None):
+        yield False
+        for number, length in fields.within(size):
+            yield False
+            for inner, _ in fields.within(length) if number == 2 else ():
+                yield inner == 2
 
 
 def _spans_in(fields: _Fields) -> Iterator[tuple[bytes, str, dict[str, Any]]]:

@@ -2,12 +2,15 @@
 
 import io
 import json
+from contextlib import suppress
 
+import msgspec
+from msgspec import Raw, Struct, ValidationError
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
-from handoffs.formats import request_bodies
+from handoffs.formats import json_outline, request_bodies
 from handoffs.formats.otlp.decode.json import from_json
-from handoffs.formats.otlp.decode.protobuf import from_protobuf, from_protobuf_file
+from handoffs.formats.otlp.decode.protobuf import from_protobuf, from_protobuf_file, has_more_spans
 from handoffs.formats.otlp.decode.result import Decoded, Undecodable
 from handoffs.protocol.json_values import clean, dump
 from handoffs.protocol.refusals import MIB, Limits, Refused
@@ -23,10 +26,14 @@ def from_request(body: bytes, content_type: str, limits: Limits) -> Decoded:
     is_large, decoded = len(body) > limits.request_bytes, Decoded()
     try:
         if content_type == JSON and body:
+            if len(body) > json_outline.CHEAP_BYTES:
+                _count_json_spans(body, limits)
             if is_large and sum(map(body.count, (b"{", b"[", b","))) > limits.request_bytes // 4:
                 message = f"JSON of so many values may have {limits.request_bytes // MIB} MiB: send protobuf."
                 raise Refused("limit_exceeded", message)
             pieces = iter([from_json(request_bodies.parse(body.decode(json.detect_encoding(body), "replace"), limits))])
+        elif has_more_spans(body, limits.request_items):
+            raise limits.exceeded("request_items")
         else:
             pieces = from_protobuf_file(io.BytesIO(body)) if is_large else iter([from_protobuf(body)])
         for piece in pieces:
@@ -37,6 +44,39 @@ def from_request(body: bytes, content_type: str, limits: Limits) -> Decoded:
     except Undecodable as error:
         raise Refused("invalid_body", str(error)) from None
     return decoded
+
+
+class _Lists(Struct, rename="camel"):
+    """Whichever of them a request, a resource or a scope has."""
+
+    resource_spans: Raw = Raw()
+    batches: Raw = Raw()
+    scope_spans: Raw = Raw()
+    instrumentation_library_spans: Raw = Raw()
+    spans: Raw = Raw()
+
+
+def _count_json_spans(body: bytes, limits: Limits) -> None:
+    """Raises Refused for too many, before any is built."""
+
+    def below(holders: list[Raw], *names: str) -> list[Raw]:
+        found: list[Raw] = []
+        for holder in holders:
+            # What has the wrong shape is for the decoder to explain.
+            with suppress(ValidationError):
+                lists = msgspec.json.decode(holder, type=_Lists)
+                found += next(filter(None, (json_outline.elements(getattr(lists, x), limits) for x in names)), [])
+            if len(found) > limits.request_items:
+                raise limits.exceeded("request_items")
+        return found
+
+    if (encoding := json.detect_encoding(body)) != "utf-8":
+        body = body.decode(encoding, "replace").encode()
+    try:
+        resources = below([json_outline.outline(body)], "resource_spans", "batches")
+        below(below(resources, "scope_spans", "instrumentation_library_spans"), "spans")
+    except RecursionError:
+        raise limits.exceeded("nesting") from None
 
 
 def failure(content_type: str | None, status: int, message: str) -> tuple[str, bytes]:
