@@ -52,6 +52,7 @@ class Story:
         self.run_id = f"refund-{order}"
         self.refund_id = self._id("refund")
         self.amount = 900 if goes_wrong else 20 * (1 + order % 19)
+        self.age = 41 if goes_wrong else 3 + order % 20
         self._objectives: dict[str, str] = {}
 
     def opening(self) -> Iterator[Beat]:
@@ -125,19 +126,29 @@ class Story:
             )
         for name, (_, tool) in scouts.items():
             yield self._acknowledge(0.15, name, f"{name}-scout")
-            yield self._beat(0.1, "tool.invoked", f"{name}-scout", name, toolName=tool)
+            yield self._beat(0.1, "tool.invoked", f"{name}-scout", name, toolName=tool, input=order)
+        for name, (_, tool) in scouts.items():
+            yield self._beat(0, "tool.returned", f"{name}-scout", name, toolName=tool, output=self._looked_up(name))
         yield from self._results()
 
+    def _looked_up(self, scout: str) -> Json:
+        clauses = [] if self.goes_wrong else ["4.2: An order may be refunded within 30 days of its delivery."]
+        found: dict[str, Json] = {
+            "orders": {"daysSinceDelivery": self.age, "country": "DE"},
+            "policy": {"clauses": clauses},
+            "fraud": {"chargebacks": 0, "country": "DE"},
+        }
+        return found[scout]
+
     def _results(self) -> Iterator[Beat]:
-        age = 41 if self.goes_wrong else 3 + self.order % 20
         record, clause = f"orders/{self.order}", "policies/refunds#4.2"
-        yield self._say(0.6, "orders-scout", f"Order {self.order} was delivered {age} days ago.")
+        yield self._say(0.6, "orders-scout", f"Order {self.order} was delivered {self.age} days ago.")
         yield from self._complete(
             0.1,
             "orders",
             "orders-scout",
-            f"Delivered {age} days ago",
-            {"daysSinceDelivery": age},
+            f"Delivered {self.age} days ago",
+            {"daysSinceDelivery": self.age},
             evidence=[record],
             claims={"country": "DE"},
         )
@@ -268,9 +279,9 @@ class Story:
     def _complete(
         self, pause: float, packet: str, agent: str, summary: str, output: Json, **more: Any
     ) -> Iterator[Beat]:
-        usage = {"inputTokens": 40 * len(summary), "outputTokens": 3 * len(summary)}
         prompt = [{"role": "system", "content": f"You are the {agent} of a support team. Answer in JSON."}]
         prompt += [{"role": "user", "content": self._objectives[packet]}]
+        usage = {"inputTokens": len(str(prompt)) // 4, "outputTokens": len(str(output)) // 4}
         yield self._beat(
             pause, "model.called", agent, packet, model="gpt-4.1", input=prompt, output=output, usage=usage
         )
