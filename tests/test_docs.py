@@ -34,4 +34,4 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_hooks_to_paste_are_those_that_the_import_page_offers():
-    assert hook_settings("http://127.0.0.1:8000") in (ROOT / "docs/reference/formats.md").read_text()
+    assert hook_settings("http://127.0.0.1:8000") in (ROOT / "docs/guides/claude-code.md").read_text()

@@ -25,6 +25,7 @@ from tests.support.server import ROOT, Server, eventually, free_port
 from tests.support.services import is_listening, program
 
 MANUAL = (ROOT / "docs/guides/operations.md").read_text()
+SETTINGS = (ROOT / "docs/reference/settings.md").read_text()
 
 
 def test_the_manual_covers_every_setting():
@@ -33,7 +34,7 @@ def test_the_manual_covers_every_setting():
     names = {*re.findall(r'\(\s*"([A-Z]+_[A-Z_]+)"', source), *(f"TRANSOM_MAX_{each.upper()}" for each in limits)}
 
     assert len(names) > 15
-    assert {name for name in names if f"| `{name}`" not in MANUAL} == {"HTTP_X_FORWARDED_PROTO"}
+    assert {name for name in names if f"| `{name}`" not in SETTINGS} == {"HTTP_X_FORWARDED_PROTO"}
 
 
 @pytest.mark.parametrize(
