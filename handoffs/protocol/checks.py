@@ -1,4 +1,4 @@
-"""The checks whose cost grows with a value. An event keeps their results, so they can be made before its transaction."""
+"""The checks whose cost grows with a value. An event keeps the results, so they can precede its transaction."""
 
 from typing import Any
 

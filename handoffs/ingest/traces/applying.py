@@ -8,6 +8,7 @@ from itertools import chain
 
 from django.conf import settings
 from django.dispatch import Signal
+from more_itertools import chunked
 
 from handoffs import clock
 from handoffs.formats.otlp.contents import Contents
@@ -36,6 +37,7 @@ replacing = Signal()
 
 WATCHED_SILENCE = 25 * SECOND
 _STEP_EVENTS = 480
+_READ_AT_ONCE = 50
 _STEP_BYTES = 2 * MIB
 _STAGES = {"run.started": 0, "packet.created": 2, "packet.acknowledged": 3, "packet.terminal": 5, "run.finished": 6}
 
@@ -50,16 +52,24 @@ class _Change:
     added: list[Event] = field(default_factory=list)
     is_last: bool = False
     """Of its trace."""
+    candidates: successors.Candidates | None = None
+    """Set if its packet is gone."""
 
 
 def apply_plans(project_id: int, plans: list[Plan], contents: Contents, quiet: bool) -> set[str]:
     """Returns the traces to infer again: another inference came first, or what the trace before left has changed."""
     again: set[str] = set()
-    changes = chain.from_iterable(map(_changes, plans))
+    changes = _with_contents(chain.from_iterable(map(_changes, plans)), contents)
     while step := _next_step(project_id, changes, contents):
         again |= _write(project_id, step, quiet)
         contents.forget_spans()
     return again
+
+
+def _with_contents(changes: Iterator[_Change], contents: Contents) -> Iterator[_Change]:
+    for some in chunked(changes, _READ_AT_ONCE):
+        contents.prefetch(value for change in some for each in change.planned for value in each.values())
+        yield from some
 
 
 def _next_step(project_id: int, changes: Iterator[_Change], contents: Contents) -> list[_Change]:
@@ -67,7 +77,6 @@ def _next_step(project_id: int, changes: Iterator[_Change], contents: Contents) 
     bounds, events, size = limits(), 0, 0
     with priority.computing(MIB):
         for change in changes:
-            contents.prefetch(value for each in change.planned for value in each.values())
             change.added = change.plan.events(change.planned, contents, bounds)
             step.append(change)
             events += len(change.removed) * 2 + len(change.added) + change.is_last
@@ -81,22 +90,28 @@ def _next_step(project_id: int, changes: Iterator[_Change], contents: Contents) 
 
 def _changes(plan: Plan) -> Iterator[_Change]:
     """A packet that is gone is removed last, when its successor is there."""
-    last = _Change(plan, is_last=True)
-    kept = {each.id for each in plan.inference.packets} if plan.inference else set()
+    last, packets = _Change(plan, is_last=True), plan.inference.packets if plan.inference else []
     changes: dict[str, _Change] = {}
     removing = {each.packet for each in plan.removed if each.type == "packet.created"}
+    is_gone = removing.difference(each.id for each in packets) if removing else removing
+    candidates = successors.Candidates(packets) if is_gone else None
+    gone = {each.packet: _Change(plan, candidates=candidates) for each in plan.removed if each.packet in is_gone}
     for stored in plan.removed:
-        is_gone = stored.packet in removing and stored.packet not in kept
-        key = stored.packet or stored.id
-        change = last if is_gone or stored.type == "run.started" else changes.setdefault(key, _Change(plan))
-        change.removed.append(stored)
+        if stored.type == "run.started":
+            last.removed.append(stored)
+        else:
+            change = gone.get(stored.packet) or changes.setdefault(stored.packet or stored.id, _Change(plan))
+            change.removed.append(stored)
     for planned in sorted(plan.added, key=lambda each: each.at):
         # A packet is created with its state. Its calls, which may be thousands, can follow unless it is moving.
         is_call = planned.kind.startswith(("tool.", "model.")) and planned.packet not in removing
         key = planned.id if is_call else planned.packet or planned.id
-        change = last if planned.kind == "run.finished" else changes.setdefault(key, _Change(plan))
-        change.planned.append(planned)
+        if planned.kind == "run.finished":
+            last.planned.append(planned)
+        else:
+            (changes.get(key) or changes.setdefault(key, _Change(plan))).planned.append(planned)
     yield from changes.values()
+    yield from gone.values()
     yield last
 
 
@@ -137,12 +152,15 @@ def _apply(step: list[_Change], quiet: bool, project_state: StoredProjectState) 
             _note(project_id, trace, refusal, now)
     speakers = {(each.run_id, each.actor) for each in removed if each.actor and each.type == "message.posted"}
     project_state.forget_speakers(speakers.difference((event.run_id, event.actor) for event, _ in added))
-    packets, runs = successors.replace(project_state, ends, removed)
+    among = {each.seq: change.candidates for change in step if change.candidates for each in change.removed}
+    gone = [(each, among[each.seq]) for each in removed if each.type == "packet.created" and each.seq in among]
+    packets, runs = successors.replace_packets(project_state, gone), successors.replace_runs(project_state, ends)
     if packets or runs:
         replacing.send(Plan, project_id=project_id, packets=packets, runs=runs)
 
     for trace_id in current:
-        stored[trace_id].revision += 1
+        # What is known may be large, and is put back by the trace's last step.
+        stored[trace_id].revision, stored[trace_id].known = stored[trace_id].revision + 1, {}
     for plan in ends:
         _conclude(project_id, plan, stored[plan.trace.id], now)
     traces.replace_links(project_id, [plan.trace.id for plan in ends], [link for plan in ends for link in plan.links])
@@ -164,7 +182,8 @@ def _conclude(project_id: int, plan: Plan, trace: Trace, now: int) -> None:
         return
     if trace.has_old_events:
         sql.delete(NoteRow, project_id, "family", [trace.id])
-    trace.has_old_events, trace.known, trace.is_in_team = False, inference.known, inference.is_in_team
+    trace.has_old_events, trace.is_in_team = False, inference.is_in_team
+    trace.known = inference.known if inference.is_open else {}
     trace.silence_limit = WATCHED_SILENCE if inference.is_watched else settings.TRANSOM_SILENT_TRACE_SECONDS * SECOND
     is_open = inference.is_open and not has_grown
     trace.silent_at = (trace.silent_at or trace.heard + trace.silence_limit) if is_open else None

@@ -19,23 +19,38 @@ _LIKENESSES: list[Callable[[str, str], Hashable]] = [
 ]
 
 
-def replace(
-    project_state: StoredProjectState, plans: list[Plan], removed: list[Event]
-) -> tuple[dict[str, str], dict[str, str]]:
-    """Returns the successors of the packets and of the runs that are gone."""
-    created = {each.seq: each for each in removed if each.type == "packet.created"}
-    packets: dict[str, tuple[str, str]] = {}
-    for plan in plans:
-        current = plan.inference.packets if plan.inference else []
-        kept = {each.id for each in current}
-        gone = [created[each.seq] for each in plan.removed if each.seq in created and each.packet not in kept]
-        for old, new in _match(gone, current).items():
-            if packet := project_state.packet(new):
-                packets[old] = new, packet.run_id
+class Candidates:
+    """A trace's packets, sorted once so that each that is gone finds its successor quickly."""
+
+    def __init__(self, packets: list[Packet]) -> None:
+        self._alike: list[dict[Hashable, list[Packet]]] = [{} for _ in _LIKENESSES]
+        for packet in sorted(packets, key=lambda each: each.at):
+            for alike, likeness in zip(self._alike, _LIKENESSES, strict=True):
+                alike.setdefault(likeness(packet.source, packet.target), []).append(packet)
+
+    def successor(self, created: Event) -> str | None:
+        """The nearest in time between the same agents, or else to the same agent, or else of all."""
+        at = created.at * 1000
+        for alike, likeness in zip(self._alike, _LIKENESSES, strict=True):
+            if found := alike.get(likeness(created.details["source"], created.details["target"])):
+                index = bisect_left(found, at, key=lambda each: each.at)
+                return min(found[max(0, index - 1) : index + 1], key=lambda each: abs(each.at - at)).id
+        return None
+
+
+def replace_packets(project_state: StoredProjectState, gone: list[tuple[Event, Candidates]]) -> dict[str, str]:
+    """Takes the `packet.created` of each packet that is gone, and returns their successors."""
+    found = {old.packet_id: new for old, among in gone if old.packet_id and (new := among.successor(old))}
+    project_state.load_packets(found.values())
+    packets = {old: (new, packet.run_id) for old, new in found.items() if (packet := project_state.packet(new))}
     if packets:
         _move_verdicts(project_state, packets)
         aliases.add(project_state.project_id, "packet", packets)
+    return {old: new for old, (new, _) in packets.items()}
 
+
+def replace_runs(project_state: StoredProjectState, plans: list[Plan]) -> dict[str, str]:
+    """Returns the successors of the runs that are gone."""
     runs: dict[str, tuple[str, str]] = {}
     for plan in plans:
         now_in = list(plan.inference.runs) if plan.inference else []
@@ -45,23 +60,7 @@ def replace(
                 runs[run_id] = now_in[0], now_in[0]
     if runs:
         aliases.add(project_state.project_id, "run", runs)
-    return {old: new for old, (new, _) in packets.items()}, {old: new for old, (new, _) in runs.items()}
-
-
-def _match(gone: list[Event], packets: list[Packet]) -> dict[str, str]:
-    """The nearest in time between the same agents, or else to the same agent, or else of all."""
-    found: dict[str, str] = {}
-    for likeness in _LIKENESSES if gone else ():
-        alike: dict[Hashable, list[Packet]] = {}
-        for packet in sorted(packets, key=lambda each: each.at):
-            alike.setdefault(likeness(packet.source, packet.target), []).append(packet)
-        for old in gone:
-            if candidates := alike.get(likeness(old.details["source"], old.details["target"])):
-                at = old.at * 1000
-                index = bisect_left(candidates, at, key=lambda each: each.at)
-                nearest = min(candidates[max(0, index - 1) : index + 1], key=lambda each: abs(each.at - at))
-                found.setdefault(old.packet_id or "", nearest.id)
-    return found
+    return {old: new for old, (new, _) in runs.items()}
 
 
 def _move_verdicts(project_state: StoredProjectState, successors: dict[str, tuple[str, str]]) -> None:
