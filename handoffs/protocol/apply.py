@@ -2,9 +2,8 @@
 
 import msgspec
 
-from handoffs.protocol import timestamps
-from handoffs.protocol.call_details import ENDS, STARTS
-from handoffs.protocol.calls import note_call
+from handoffs.protocol import calls, timestamps
+from handoffs.protocol.call_details import CALLS
 from handoffs.protocol.checks import Checks
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.deadlines import SLOW, Finish
@@ -126,8 +125,9 @@ def _create(project_state: ProjectState, run: Run, packet: Packet, event: Event,
         run.last_created_at = terms.at
     if has_history:
         # What came before its creation can only now be checked against its terms.
-        packet.steps, packet.tool_calls, packet.calls = [], 0, None
-        for earlier in project_state.events_of(packet.id):
+        keep_calls = calls.has_many(packet)
+        calls.clear(packet, keep_calls)
+        for earlier in project_state.events_of(packet.id, with_calls=not keep_calls):
             if earlier.seq < event.seq:
                 absorb(project_state, packet, earlier)
         for escalation_id in list(packet.waits):
@@ -138,8 +138,8 @@ def absorb(project_state: ProjectState, packet: Packet, event: Event) -> None:
     details = event.details
     if event.at < packet.first_at:
         packet.first_at = event.at
-    if event.type in STARTS or event.type in ENDS:
-        note_call(packet, event)
+    if event.type in CALLS:
+        calls.note_call(packet, event)
     if step := read_step(event):
         step.in_hold = packet.was_held and (packet.release is None or event.seq < packet.release.seq)
         if lost := event.stamps.get("lostTo"):

@@ -14,6 +14,7 @@ from handoffs.protocol.usage import Usage, add
 
 STARTS = ("model.started", "tool.invoked")
 ENDS = ("model.called", "tool.returned")
+CALLS = frozenset(STARTS + ENDS)
 
 _SNAKE_CASE = {
     name: to_snake(name)

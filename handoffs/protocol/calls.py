@@ -5,14 +5,15 @@ from handoffs.protocol.events import Event
 from handoffs.protocol.json_values import fingerprint
 from handoffs.protocol.packets import Calls, OpenCall, Packet
 
+_MANY = 500
+"""A packet with more calls keeps what they told it when its other events change, as reading them again takes long."""
 _MOST_OPEN = 16
 _MOST_ENDS = 8
 
 
 def note_call(packet: Packet, event: Event) -> None:
     calls = packet.calls = packet.calls or Calls()
-    kind, call_id = event.type.partition(".")[0], text(event.details, "callId")
-    key = fingerprint([kind, call_id])[:8] if call_id else ""
+    kind, key = _kind_and_key(event)
     if event.type in STARTS:
         _begin(calls, OpenCall(kind, call_name(event.type, event.details), event.at, key))
         return
@@ -22,6 +23,30 @@ def note_call(packet: Packet, event: Event) -> None:
         usage = call_usage(event.details, event.stamps)
         calls.model_calls += 1
         calls.usage = calls.usage + usage if calls.usage else usage
+
+
+def has_many(packet: Packet) -> bool:
+    return packet.tool_calls + (packet.calls.model_calls if packet.calls else 0) > _MANY and not packet.was_held
+
+
+def forget_start(packet: Packet, event: Event) -> None:
+    if packet.calls:
+        key = _kind_and_key(event)[1]
+        packet.calls.open = [each for each in packet.calls.open if (each.key, each.since) != (key, event.at)]
+    packet.tool_calls -= event.type == "tool.invoked"
+    packet.steps = [each for each in packet.steps if each.seq != event.seq]
+
+
+def clear(packet: Packet, keep_calls: bool) -> None:
+    """Forget its steps, so that its events can be absorbed again."""
+    packet.steps = [each for each in packet.steps if keep_calls and each.kind == "tool"]
+    if not keep_calls:
+        packet.tool_calls, packet.tools_used, packet.calls = 0, [], None
+
+
+def _kind_and_key(event: Event) -> tuple[str, str]:
+    kind, call_id = event.type.partition(".")[0], text(event.details, "callId")
+    return kind, fingerprint([kind, call_id])[:8] if call_id else ""
 
 
 def _begin(calls: Calls, call: OpenCall) -> None:

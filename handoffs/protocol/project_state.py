@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from handoffs.protocol import deadlines
+from handoffs.protocol.call_details import CALLS
 from handoffs.protocol.contracts import Contract, split_ref
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.events import Event
@@ -134,8 +135,12 @@ class ProjectState:
     def event(self, seq: int) -> Event:
         return self.events_by_seq[seq]
 
-    def events_of(self, packet_id: str) -> list[Event]:
-        return self._events_by_packet.get(packet_id, [])
+    def events_of(self, packet_id: str, with_calls: bool = True) -> list[Event]:
+        events = self._events_by_packet.get(packet_id, [])
+        return events if with_calls else [each for each in events if each.type not in CALLS]
+
+    def load_events_of(self, packet_ids: Iterable[str]) -> None:
+        """Say which packets' events are about to be asked for."""
 
     def marks_of(self, run_id: str) -> list[Event]:
         """Its `run.started` and `run.finished` events, in the order of the log."""

@@ -21,6 +21,7 @@ from handoffs.models import (
     RunRow,
 )
 from handoffs.protocol import learning
+from handoffs.protocol.call_details import CALLS
 from handoffs.protocol.contracts import Contract, split_ref
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.events import Event
@@ -50,6 +51,7 @@ class StoredProjectState(ProjectState):
         """Everything that this transaction has written."""
         self.horizon: int | None = None
         """While the log is being replayed, the last event that has happened."""
+        self._loaded_events: dict[str, list[Event]] = {}
         self._new_routes: set[str] = set()
         self._new_runs: set[str] = set()
         """All that there is of these is in memory."""
@@ -123,10 +125,22 @@ class StoredProjectState(ProjectState):
             (self.events_by_seq[seq],) = log.find(self.project_id, "seq", [seq])
         return self.events_by_seq[seq]
 
-    def events_of(self, packet_id: str) -> list[Event]:
-        events = {event.seq: event for event in log.find(self.project_id, "packet_id", [packet_id])}
-        events.update((event.seq, event) for event in super().events_of(packet_id))
+    def events_of(self, packet_id: str, with_calls: bool = True) -> list[Event]:
+        if not with_calls:
+            rows = EventRow.objects.filter(project_id=self.project_id, packet_id=packet_id).exclude(type__in=CALLS)
+            stored = log.read(rows.order_by("seq"))
+        elif (loaded := self._loaded_events.get(packet_id)) is not None:
+            stored = loaded
+        else:
+            stored = log.find(self.project_id, "packet_id", [packet_id])
+        events = {event.seq: event for event in (*stored, *super().events_of(packet_id, with_calls))}
         return [event for seq, event in events.items() if self.horizon is None or seq <= self.horizon]
+
+    def load_events_of(self, packet_ids: Iterable[str]) -> None:
+        loaded = {packet_id: list[Event]() for packet_id in packet_ids}
+        for event in log.find(self.project_id, "packet_id", loaded):
+            loaded[event.packet_id or ""].append(event)
+        self._loaded_events |= loaded
 
     def marks_of(self, run_id: str) -> list[Event]:
         """Of those that have been saved."""
@@ -167,6 +181,7 @@ class StoredProjectState(ProjectState):
     def refile(self, packet_id: str, run_id: str) -> None:
         super().refile(packet_id, run_id)
         EventRow.objects.filter(project_id=self.project_id, packet_id=packet_id).update(run_id=run_id)
+        self._loaded_events.pop(packet_id, None)
         for event in self.events_of(packet_id):
             self.events_by_id[event.id] = event
 
@@ -177,6 +192,7 @@ class StoredProjectState(ProjectState):
         for event in events:
             self.events_by_id[event.id] = None
             self._events_by_packet.pop(event.packet_id or "", None)
+            self._loaded_events.pop(event.packet_id or "", None)
 
     def forget_speakers(self, speakers: Collection[tuple[str, str]]) -> None:
         """Each is a run and an agent. One whose every message was taken back is no longer in its run."""

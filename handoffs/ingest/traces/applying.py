@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
@@ -12,17 +11,16 @@ from more_itertools import chunked
 
 from handoffs import clock
 from handoffs.formats.otlp.contents import Contents
-from handoffs.formats.otlp.inference import Planned
 from handoffs.formats.otlp.span_facts import digest
 from handoffs.ingest.checking_ahead import check_ahead
 from handoffs.ingest.refusal_log import note_refusals
 from handoffs.ingest.submit import limits
 from handoffs.ingest.traces import successors
-from handoffs.ingest.traces.planning import NOTHING_LEFT, Plan, Stored
+from handoffs.ingest.traces.changes import Change, changes_of
+from handoffs.ingest.traces.planning import NOTHING_LEFT, Plan
 from handoffs.models import NoteRow
 from handoffs.protocol import retraction
 from handoffs.protocol.admission import admit
-from handoffs.protocol.events import Event
 from handoffs.protocol.refusals import MIB, Refused
 from handoffs.protocol.timestamps import SECOND
 from handoffs.store import log, priority, sql, traces
@@ -42,38 +40,24 @@ _STEP_BYTES = 2 * MIB
 _STAGES = {"run.started": 0, "packet.created": 2, "packet.acknowledged": 3, "packet.terminal": 5, "run.finished": 6}
 
 
-@dataclass
-class _Change:
-    """Events that are replaced together, as those of one packet must be."""
-
-    plan: Plan
-    removed: list[Stored] = field(default_factory=list)
-    planned: list[Planned] = field(default_factory=list)
-    added: list[Event] = field(default_factory=list)
-    is_last: bool = False
-    """Of its trace."""
-    candidates: successors.Candidates | None = None
-    """Set if its packet is gone."""
-
-
 def apply_plans(project_id: int, plans: list[Plan], contents: Contents, quiet: bool) -> set[str]:
     """Returns the traces to infer again: another inference came first, or what the trace before left has changed."""
     again: set[str] = set()
-    changes = _with_contents(chain.from_iterable(map(_changes, plans)), contents)
+    changes = _with_contents(chain.from_iterable(map(changes_of, plans)), contents)
     while step := _next_step(project_id, changes, contents):
         again |= _write(project_id, step, quiet)
         contents.forget_spans()
     return again
 
 
-def _with_contents(changes: Iterator[_Change], contents: Contents) -> Iterator[_Change]:
+def _with_contents(changes: Iterator[Change], contents: Contents) -> Iterator[Change]:
     for some in chunked(changes, _READ_AT_ONCE):
         contents.prefetch(value for change in some for each in change.planned for value in each.values())
         yield from some
 
 
-def _next_step(project_id: int, changes: Iterator[_Change], contents: Contents) -> list[_Change]:
-    step: list[_Change] = []
+def _next_step(project_id: int, changes: Iterator[Change], contents: Contents) -> list[Change]:
+    step: list[Change] = []
     bounds, events, size = limits(), 0, 0
     with priority.computing(MIB):
         for change in changes:
@@ -88,34 +72,7 @@ def _next_step(project_id: int, changes: Iterator[_Change], contents: Contents) 
     return step
 
 
-def _changes(plan: Plan) -> Iterator[_Change]:
-    """A packet that is gone is removed last, when its successor is there."""
-    last, packets = _Change(plan, is_last=True), plan.inference.packets if plan.inference else []
-    changes: dict[str, _Change] = {}
-    removing = {each.packet for each in plan.removed if each.type == "packet.created"}
-    is_gone = removing.difference(each.id for each in packets) if removing else removing
-    candidates = successors.Candidates(packets) if is_gone else None
-    gone = {each.packet: _Change(plan, candidates=candidates) for each in plan.removed if each.packet in is_gone}
-    for stored in plan.removed:
-        if stored.type == "run.started":
-            last.removed.append(stored)
-        else:
-            change = gone.get(stored.packet) or changes.setdefault(stored.packet or stored.id, _Change(plan))
-            change.removed.append(stored)
-    for planned in sorted(plan.added, key=lambda each: each.at):
-        # A packet is created with its state. Its calls, which may be thousands, can follow unless it is moving.
-        is_call = planned.kind.startswith(("tool.", "model.")) and planned.packet not in removing
-        key = planned.id if is_call else planned.packet or planned.id
-        if planned.kind == "run.finished":
-            last.planned.append(planned)
-        else:
-            (changes.get(key) or changes.setdefault(key, _Change(plan))).planned.append(planned)
-    yield from changes.values()
-    yield from gone.values()
-    yield last
-
-
-def _write(project_id: int, step: list[_Change], quiet: bool) -> set[str]:
+def _write(project_id: int, step: list[Change], quiet: bool) -> set[str]:
     events = [each for change in step for each in change.added]
     again, revisions = writer.submit(project_id, partial(_apply, step, quiet), events, alone=quiet).result()
     for change in step:
@@ -123,7 +80,7 @@ def _write(project_id: int, step: list[_Change], quiet: bool) -> set[str]:
     return again
 
 
-def _apply(step: list[_Change], quiet: bool, project_state: StoredProjectState) -> tuple[set[str], dict[str, int]]:
+def _apply(step: list[Change], quiet: bool, project_state: StoredProjectState) -> tuple[set[str], dict[str, int]]:
     project_id, now = project_state.project_id, clock.now()
     stored = traces.load(project_id, {change.plan.trace.id for change in step})
     current = {
@@ -143,7 +100,9 @@ def _apply(step: list[_Change], quiet: bool, project_state: StoredProjectState) 
     if removed:
         project_state.load_packets(each.packet_id for each in removed if each.packet_id)
         project_state.remove(removed)
-        retraction.forget(project_state, removed)
+        trimmed = {each.seq for change in step if change.only_trims for each in change.removed}
+        retraction.uncount(project_state, [each for each in removed if each.seq in trimmed])
+        retraction.forget(project_state, [each for each in removed if each.seq not in trimmed])
     added = [(event, change.plan.trace) for change in step for event in change.added]
     for event, trace in sorted(added, key=lambda each: (each[0].at, _STAGES.get(each[0].type, 4))):
         try:
