@@ -1,7 +1,7 @@
 """The tables.
 
-`EventRow`, `RecordRow` and `ContractRow` are the truth. The other `…Row` tables are derived from them: each keeps its
-subject as JSON in `state`, beside the columns that are searched. Times in them are microseconds since 1970.
+`EventRow`, `RecordRow`, `PieceRow` and `ContractRow` are the truth. The other `…Row` tables are derived from them: each
+keeps its subject as JSON in `state`, beside the columns that are searched. Times in them are microseconds since 1970.
 """
 
 from functools import cached_property
@@ -113,7 +113,7 @@ class EventRow(Row):
     basis = models.TextField(null=True)
     stamps = models.TextField(null=True)
     body = models.TextField()
-    """ASCII-escaped JSON text. PostgreSQL's jsonb cannot hold all that agents send."""
+    """ASCII-escaped JSON text, or the key of its pieces. PostgreSQL's jsonb cannot hold all that agents send."""
 
     class Meta:
         db_table = "event"
@@ -163,6 +163,18 @@ class RecordRow(Row):
             Index(fields=["project", "link"], name="record_link", condition=Q(link__isnull=False)),
             Index(fields=["project", "group_key"], name="record_group", condition=Q(group_key__isnull=False)),
         ]
+
+
+class PieceRow(Row):
+    """A part of the large bodies of events and records: see `handoffs.store.bodies`."""
+
+    key = models.TextField()
+    uses = models.BigIntegerField()
+    body = models.BinaryField()
+
+    class Meta:
+        db_table = "piece"
+        constraints = [UniqueConstraint(fields=["project", "key"], name="piece_key")]
 
 
 class NoteRow(Row):

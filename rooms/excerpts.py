@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 from handoffs.models import EventRow
 from handoffs.protocol.json_values import DECODER, Json
+from handoffs.store import bodies
 
 _LENGTH = 12_000
 
@@ -26,8 +27,12 @@ class Excerpt:
 
 def excerpts(rows: QuerySet[EventRow], limit: int) -> list[Excerpt]:
     beginnings = rows.annotate(beginning=Substr("body", 1, _LENGTH))
-    found = beginnings.values_list("seq", "type", "actor", "at", "origin", "sent_by", "beginning")[:limit]
-    return [Excerpt(*row[:6], _read(row[6]), len(row[6]) < _LENGTH) for row in found]
+    columns = ("seq", "type", "actor", "at", "origin", "sent_by", "project_id", "beginning")
+    found = bodies.with_texts(lambda: beginnings.values_list(*columns)[:limit], _LENGTH)
+    return [
+        Excerpt(seq, kind, actor, at, origin, sent_by, _read(beginning), len(beginning) < _LENGTH)
+        for seq, kind, actor, at, origin, sent_by, _, beginning in found
+    ]
 
 
 def _read(beginning: str) -> Json:

@@ -7,9 +7,9 @@ from django.db.models import Exists, OuterRef
 from django.dispatch import Signal
 
 from handoffs import wakeups
-from handoffs.models import PACKET, ClaimRow, EscalationRow, EventRow, PacketRow, PresenceRow, RunRow
+from handoffs.models import PACKET, ClaimRow, EscalationRow, PacketRow, PresenceRow, RunRow
 from handoffs.protocol.events import OURS
-from handoffs.store import records, sql
+from handoffs.store import log, records, sql
 
 DELETED = f"{OURS}deleted:"
 """Put before the id of a deleted packet that goes on holding its idempotency key. No sender can use such an id."""
@@ -24,7 +24,8 @@ def delete_runs(project_id: int, run_ids: Collection[str]) -> None:
     deleting.send(RunRow, project_id=project_id, run_ids=run_ids)
     _retire_claims(project_id, run_ids)
     records.forget_runs(project_id, run_ids)
-    for table in (EventRow, PacketRow, EscalationRow, PresenceRow, RunRow):
+    log.delete(project_id, "run_id", run_ids)
+    for table in (PacketRow, EscalationRow, PresenceRow, RunRow):
         table.objects.filter(**ours).delete()
     topics = [wakeups.project_topic(project_id), wakeups.inbox_topic(project_id)]
     topics += [wakeups.run_topic(project_id, each) for each in run_ids]

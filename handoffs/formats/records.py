@@ -20,6 +20,8 @@ class Record(Struct, frozen=True):
     """The key of the record that this one answers or is nested in."""
     group: str | None = None
     """A key shared by records that are read together, such as the spans of a trace."""
+    prepared: object = None
+    """What the store made of `body` ahead of the transaction."""
 
 
 class RecordStore(Protocol):

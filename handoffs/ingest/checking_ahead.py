@@ -14,7 +14,7 @@ from handoffs.protocol import apply, gate
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.events import Event
 from handoffs.protocol.terms import verify
-from handoffs.store import priority
+from handoffs.store import log, priority
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import DATABASE_AWAY
 
@@ -33,6 +33,8 @@ def check_ahead(project_id: int, items: Iterable[Item]) -> None:
         # If the database is away, the writer says so.
         with priority.computing(sum(len(each.text) for each in costly)), suppress(*DATABASE_AWAY):
             _check(StoredProjectState(project_id, lock=False), costly, events)
+            # Redaction may have changed their text.
+            log.prepare(costly)
 
 
 def _check(project_state: StoredProjectState, costly: list[Event], events: list[Event]) -> None:

@@ -20,7 +20,9 @@ from handoffs.protocol.admission import admit
 from handoffs.protocol.events import Event, Sender
 from handoffs.protocol.json_values import Json
 from handoffs.protocol.refusals import Limits, Refused
+from handoffs.store import log
 from handoffs.store.project_state import StoredProjectState
+from handoffs.store.records import prepare
 from handoffs.store.writer import writer
 
 
@@ -68,7 +70,13 @@ def limits() -> Limits:
 def read_items(items: Iterable[Any]) -> list[Item]:
     """Check parsed JSON. This needs no database, so it is done before the writer's time is taken."""
     bounds = limits()
-    return [read_item(item, bounds) for item in items]
+    return prepared([read_item(item, bounds) for item in items])
+
+
+def prepared(items: list[Item]) -> list[Item]:
+    """With their bodies split and compressed, which would otherwise be done under the project's lock."""
+    log.prepare(each for each in items if isinstance(each, Event))
+    return prepare(items)
 
 
 def submit(project_id: int, items: list[Item], sender: Sender, default_run: str | None = None) -> Future[Receipt]:

@@ -70,6 +70,8 @@ class Event(Struct):
     """What Transom settled on arrival and could not work out again later: the gate's ruling, lost races, a price."""
     estimated_cost: float | None = None
     """Of a model call. It is looked up on reading, which needs no lock, and stamped on admission."""
+    prepared: object = None
+    """What the store made of a large `text` ahead of the transaction."""
     is_redacted: bool = False
     _checks: Checks | None = None
 

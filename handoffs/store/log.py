@@ -1,6 +1,6 @@
 """Events to rows of the log, and back."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from django.db.models import QuerySet
@@ -8,32 +8,57 @@ from django.db.models import QuerySet
 from handoffs.models import EventRow
 from handoffs.protocol.events import Event, from_content
 from handoffs.protocol.json_values import DECODER, dump
-from handoffs.store import sql
+from handoffs.store import bodies, splitting, sql
+from handoffs.store.splitting import LARGE, Prepared
 
 _COLUMNS = (
     "seq, event_id, run_id, packet_id, task_id, type, actor, at, received, origin, sent_by, sender_id, basis, stamps, "
     "body"
 )
+_READ = "seq, event_id, run_id, at, received, origin, sent_by, sender_id, basis, stamps, project_id, body"
 _BATCH_BYTES = 8_000_000
 
 
+def prepare(events: Iterable[Event]) -> dict[int, Prepared]:
+    """Split the large ones. Call it before the transaction, which otherwise has to. Returns them by `id()`."""
+    large = [each for each in events if len(each.text) >= LARGE]
+    ready = {
+        id(each): each.prepared
+        for each in large
+        if isinstance(each.prepared, Prepared) and each.prepared.source is each.text
+    }
+    rest = [each for each in large if id(each) not in ready]
+    for event, body in zip(rest, splitting.prepare((each.text, each.text) for each in rest), strict=True):
+        event.prepared = ready[id(event)] = body
+    return ready
+
+
 def append(project_id: int, events: list[Event]) -> None:
+    large = prepare(events)
+    bodies.store(project_id, large.values())
     rows = [
         (project_id, e.seq, e.id, e.run_id, e.packet_id, e.task_id, e.type, e.actor, e.at, e.received, e.origin,
-         e.sent_by, e.sender_id, e.basis, dump(e.stamps) if e.stamps else None, e.text)
+         e.sent_by, e.sender_id, e.basis, dump(e.stamps) if e.stamps else None,
+         large[id(e)].stored if large and id(e) in large else e.text)
         for e in events
     ]  # fmt: skip
     sql.insert(EventRow, _COLUMNS, rows)
 
 
+def delete(project_id: int, key: str, values: Collection[Any]) -> None:
+    """The only way to take events out of the log, as large ones have pieces."""
+    bodies.delete(EventRow, project_id, key, values)
+
+
 def find(project_id: int, key: str, values: Collection[Any]) -> list[Event]:
     """The events whose `seq`, `event_id`, `packet_id` or `basis` is one of the values, in the order of the log."""
-    return sorted(map(_event, sql.select(EventRow, _COLUMNS, project_id, key, values)), key=lambda event: event.seq)
+    rows = bodies.with_texts(lambda: sql.select(EventRow, _READ, project_id, key, values))
+    return sorted(map(_event, rows), key=lambda event: event.seq)
 
 
 def read(rows: QuerySet[EventRow]) -> list[Event]:
     """The events of a query, which should be sliced: each comes with its whole body."""
-    return [_event(row) for row in rows.values_list(*_COLUMNS.split(", "))]
+    return [_event(row) for row in bodies.with_texts(lambda: rows.values_list(*_READ.split(", ")))]
 
 
 def batches(rows: QuerySet[EventRow], after: int = 0) -> Iterator[list[Event]]:
@@ -48,7 +73,7 @@ def batches(rows: QuerySet[EventRow], after: int = 0) -> Iterator[list[Event]]:
 
 
 def _event(row: tuple[Any, ...]) -> Event:
-    seq, event_id, run_id, _, _, _, _, at, received, origin, sent_by, sender_id, basis, stamps, body = row
+    seq, event_id, run_id, at, received, origin, sent_by, sender_id, basis, stamps, _, body = row
     event = from_content(DECODER.decode(body), body, event_id, at)
     event.seq, event.run_id, event.received, event.basis = seq, run_id, received, basis
     event.origin, event.sent_by, event.sender_id = origin, sent_by, sender_id

@@ -188,7 +188,7 @@ class StoredProjectState(ProjectState):
     def remove(self, events: list[Event]) -> None:
         """Take saved events out of the log."""
         gone = {event.seq for event in events}
-        sql.delete(EventRow, self.project_id, "seq", gone)
+        log.delete(self.project_id, "seq", gone)
         for event in events:
             self.events_by_id[event.id] = None
             self._events_by_packet.pop(event.packet_id or "", None)

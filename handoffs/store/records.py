@@ -1,14 +1,32 @@
 """Other systems' records, in the database."""
 
 from collections.abc import Collection, Iterable
+from typing import TypeVar
+
+from msgspec import structs
 
 from handoffs.formats import otlp
 from handoffs.formats.records import Record
 from handoffs.models import EventRow, NoteRow, RecordRow, RunRow, TraceRunRow
 from handoffs.protocol.json_values import DECODER, clean, dump
-from handoffs.store import aliases, log, sql, traces
+from handoffs.store import aliases, bodies, log, splitting, sql, traces
+from handoffs.store.splitting import Prepared
 
-_COLUMNS = "format, key, body, link, group_key"
+_COLUMNS = "format, key, link, group_key"
+_Item = TypeVar("_Item")
+
+
+def prepare(items: list[_Item]) -> list[_Item | Record]:
+    """The same items, with the records ready to store. Call it after redaction and before the transaction."""
+    made = iter(_prepared([each for each in items if isinstance(each, Record)]))
+    return [structs.replace(each, prepared=next(made)) if isinstance(each, Record) else each for each in items]
+
+
+def _prepared(records: list[Record]) -> list[Prepared]:
+    ready = [r.prepared if isinstance(r.prepared, Prepared) and r.prepared.source is r.body else None for r in records]
+    rest = (record.body for record, body in zip(records, ready, strict=True) if body is None)
+    made = iter(splitting.prepare((body, dump(body)) for body in rest))
+    return [body or next(made) for body in ready]
 
 
 class StoredRecords:
@@ -42,18 +60,23 @@ class StoredRecords:
 
     def add(self, records: list[Record], now: int) -> None:
         self._known.update((record.key, record) for record in records)
+        prepared = _prepared(records)
+        bodies.store(self.project_id, prepared)
         rows = [
-            (self.project_id, each.format, each.key, dump(each.body), each.link, each.group, now) for each in records
+            (self.project_id, each.format, each.key, each.link, each.group, now, body.stored)
+            for each, body in zip(records, prepared, strict=True)
         ]
-        sql.insert(RecordRow, f"{_COLUMNS}, received", rows)
+        sql.insert(RecordRow, f"{_COLUMNS}, received, body", rows)
 
     def discard(self, keys: Collection[str]) -> None:
         self._known.update(dict.fromkeys(keys))
-        sql.delete(RecordRow, self.project_id, "key", keys)
+        bodies.delete(RecordRow, self.project_id, "key", keys)
 
     def find(self, column: str, values: Collection[str]) -> list[Record]:
-        rows = sql.select(RecordRow, _COLUMNS, self.project_id, column, values)
-        return [Record(kind, key, DECODER.decode(body), link, group) for kind, key, body, link, group in rows]
+        rows = bodies.with_texts(
+            lambda: sql.select(RecordRow, f"{_COLUMNS}, project_id, body", self.project_id, column, values)
+        )
+        return [Record(kind, key, DECODER.decode(body), link, group) for kind, key, link, group, _, body in rows]
 
 
 def find_record(project_id: int, key: str) -> Record | None:
@@ -72,7 +95,7 @@ def forget_runs(project_id: int, run_ids: Collection[str]) -> None:
             keys.update(key for event in events for key in (event.basis, event.content.get("record")) if key)
     found = list(sql.select(RecordRow, "key, group_key", project_id, "key", keys))
     for column in ("key", "link"):
-        sql.delete(RecordRow, project_id, column, [key for key, _ in found])
+        bodies.delete(RecordRow, project_id, column, [key for key, _ in found])
     linked = {each for (each,) in sql.select(TraceRunRow, "trace_id", project_id, "run_id", run_ids)}
     trace_ids = traces.traces_in(project_id, run_ids) | linked
     shared = {trace_id for trace_id, runs in traces.runs_of(project_id, trace_ids).items() if set(runs) - set(run_ids)}
@@ -98,6 +121,6 @@ def forget_strays(project_id: int, before: int, most: int) -> int:
 
 
 def _forget_groups(project_id: int, groups: Collection[str]) -> None:
-    sql.delete(RecordRow, project_id, "group_key", groups)
+    bodies.delete(RecordRow, project_id, "group_key", groups)
     sql.delete(NoteRow, project_id, "family", groups)
     traces.forget(project_id, groups)

@@ -25,6 +25,13 @@ def delete(table: Table, project_id: int, key: str, values: Collection[Any]) -> 
             cursor.execute(f"DELETE FROM {table._meta.db_table} WHERE {where}", parameters)
 
 
+def add(table: Table, column: str, amount: int, project_id: int, key: str, values: Collection[Any]) -> None:
+    with connection.cursor() as cursor:
+        for where, parameters in _matching(project_id, key, values):
+            change = f"UPDATE {table._meta.db_table} SET {column} = {column} + %s WHERE {where}"
+            cursor.execute(change, [amount, *parameters])
+
+
 def insert(table: Table, columns: str, rows: Sequence[tuple[Any, ...]]) -> None:
     """Each row starts with its project's id, which `columns` leaves out."""
     into = f"{table._meta.db_table} (project_id, {columns})"

@@ -25,6 +25,7 @@ from handoffs.protocol.events import Event
 from handoffs.protocol.json_values import dump
 from handoffs.protocol.refusals import MIB, Refused
 from handoffs.store.project_state import StoredProjectState
+from handoffs.store.splitting import Prepared
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -264,6 +265,8 @@ class Writer:
 
 
 def _size(item: Item) -> int:
+    if isinstance(item, Record) and isinstance(item.prepared, Prepared):
+        return item.prepared.size + _ITEM_OVERHEAD
     text = item.text if isinstance(item, Event) else dump(item.body) if isinstance(item, Record) else item.message
     return len(text) + _ITEM_OVERHEAD
 

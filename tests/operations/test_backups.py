@@ -24,6 +24,7 @@ def source(tmp_path_factory):
         agents = Agents(api, run="odd")
         server.held = agents.hand_off(contract="refund", payload={"text": "NUL \0, half \ud83d and 🎉"})
         agents.work(agents.hand_off(idempotencyKey="pay-17"))
+        agents.say("coder", "Long enough to be stored in pieces. " * 1000)
         api.decide(agents.escalate(), "reject", note="Too much")
         api.post("imports?filename=ahp.jsonl", (ROOT / "tests/data/captures/ahp/packets-complete.jsonl").read_bytes())
         server.backup = server.folder / "transom.backup"

@@ -24,11 +24,11 @@ from handoffs.ingest.traces.fitting import fitted
 from handoffs.ingest.traces.spans import Spans
 from handoffs.models import RecordRow, RunRow
 from handoffs.protocol.events import Event, Sender
-from handoffs.protocol.json_values import DECODER, Json
+from handoffs.protocol.json_values import Json
 from handoffs.protocol.refusals import MIB, Refused
 from handoffs.protocol.timestamps import SECOND
-from handoffs.store import sql
 from handoffs.store.project_state import StoredProjectState
+from handoffs.store.records import StoredRecords
 from handoffs.store.writer import write
 
 _BATCH_ITEMS = 500
@@ -104,7 +104,9 @@ def import_file(
                 imported.add(batch, write(project_id, partial(spans.store, sender, _SPANS_DELAY), []))
             else:
                 check_ahead(project_id, () if work.restores else (item for _, item in batch))
-                imported.add(batch, write(project_id, partial(work.take, batch), []))
+                items = submit.prepared([item for _, item in batch])
+                ready = [(entry, item) for (entry, _), item in zip(batch, items, strict=True)]
+                imported.add(batch, write(project_id, partial(work.take, ready), []))
             if progress:
                 progress(source.share)
     if imported.accepted or imported.duplicates:
@@ -200,8 +202,7 @@ class _Stored:
     project_id: int
 
     def bodies(self, keys: list[str]) -> dict[str, Json]:
-        rows = sql.select(RecordRow, "key, body", self.project_id, "key", keys)
-        return {key: DECODER.decode(body) for key, body in rows}
+        return {record.key: record.body for record in StoredRecords(self.project_id).find("key", keys)}
 
     def key_linked_to(self, link: str) -> str | None:
         keys = RecordRow.objects.filter(project_id=self.project_id, link=link).values_list("key", flat=True)

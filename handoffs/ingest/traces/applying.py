@@ -74,6 +74,7 @@ def _next_step(project_id: int, changes: Iterator[Change], contents: Contents) -
 
 def _write(project_id: int, step: list[Change], quiet: bool) -> set[str]:
     events = [each for change in step for each in change.added]
+    log.prepare(events)
     again, revisions = writer.submit(project_id, partial(_apply, step, quiet), events, alone=quiet).result()
     for change in step:
         change.plan.trace.revision = revisions.get(change.plan.trace.id, -1)

@@ -21,7 +21,7 @@ from handoffs.protocol.redaction import Redaction
 from handoffs.protocol.refusals import Refused
 from handoffs.store import sql, traces
 from handoffs.store.project_state import StoredProjectState
-from handoffs.store.records import StoredRecords
+from handoffs.store.records import StoredRecords, prepare
 from handoffs.store.traces import Trace
 
 
@@ -55,6 +55,7 @@ class Spans:
                 structs.replace(each, body=redaction.of_record(each.body)) if isinstance(each, Record) else each
                 for each in items
             ]
+        items = prepare(items)
         records = {each.key: each for each in reversed(items) if isinstance(each, Record)}
         return cls(items, contents, {key: contents.read(record) for key, record in records.items()})
 

@@ -7,6 +7,7 @@ import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from handoffs.models import RecordRow
+from handoffs.store.records import find_record
 from tests.formats.otlp.test_decoding import as_json
 from tests.formats.otlp.test_endpoint import PROTOBUF, send
 
@@ -26,7 +27,7 @@ def batch(*values, name="invoke_agent clerk"):
 
 
 def stored():
-    return [json.loads(row.body) for row in RecordRow.objects.order_by("key")]
+    return [find_record(row.project_id, row.key).body for row in RecordRow.objects.order_by("key")]
 
 
 def test_text_that_was_cut_inside_a_character_is_mended_alike_on_every_way_in(files):

@@ -159,7 +159,8 @@ def test_forgetting_a_run_deletes_its_spans_and_leaves_the_others(api, project):
     records.forget_runs(project.pk, doomed)
 
     for words, kept in (("A-19", False), ("laptops", False), ("monitor", True)):
-        assert RecordRow.objects.filter(body__contains=words).exists() == kept
+        left = (records.find_record(project.pk, key) for key in RecordRow.objects.values_list("key", flat=True))
+        assert any(words in str(each.body) for each in left) == kept
         assert any(words.encode() in bytes(facts.body) for facts in FactsRow.objects.all()) == kept
 
 
