@@ -368,7 +368,7 @@ class PresenceRow(Row):
 
 
 class ClaimRow(Row):
-    """A packet holds an idempotency key or a resource now. The keys of deleted runs stay: see `handoffs.deletion`."""
+    """A packet holds an idempotency key or a resource now. The keys of deleted runs stay: see `actions.deletion`."""
 
     claim = models.TextField()
     packet_id = models.TextField()
@@ -409,6 +409,17 @@ class Learning(models.Model):
 
     class Meta:
         db_table = "learning"
+
+
+class Deletion(Row):
+    """Runs that have been deleted, and whose rows are still being removed."""
+
+    run_ids = models.JSONField(default=list)
+    groups = models.JSONField(default=list)
+    """Of the records that are to go once the events have."""
+
+    class Meta:
+        db_table = "deletion"
 
 
 class RefusalRow(Row):

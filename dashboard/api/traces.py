@@ -16,11 +16,13 @@ from handoffs.formats import request_bodies
 from handoffs.formats.otlp.decode.request import JSON, PROTOBUF, failure, from_request
 from handoffs.formats.registry import Item
 from handoffs.ingest import submit
-from handoffs.ingest.traces import take_spans
+from handoffs.ingest.traces import store_spans, take_spans
 from handoffs.ingest.traces.fitting import fitted
+from handoffs.ingest.traces.spans import Spans
 from handoffs.models import Role
 from handoffs.protocol.json_values import DECODER, clean
 from handoffs.protocol.refusals import Refused
+from handoffs.store import priority
 from handoffs.store.writer import Unavailable
 
 router = Router(tags=["Imports"])
@@ -77,17 +79,20 @@ def _store(request: HttpRequest) -> list[str]:
         raise Refused("unsupported_media_type", f"Send traces as {PROTOBUF} or {JSON}.")
     stream, encoding = cast(IO[bytes], request), request.headers.get("Content-Encoding", "")
     try:
-        decoded = from_request(
-            request_bodies.read_bytes(stream, encoding, limits.for_traces()), request.content_type, limits
-        )
+        spans = _read(token.project_id, request_bodies.read_bytes(stream, encoding, limits.for_traces()), request)
     except Refused as refusal:
         # An exporter drops the batch with hardly a word, so the loss is listed where people look.
         take_spans(token.project_id, [refusal], sender)
         raise
-    items: list[Item] = [Refused("invalid_event", reason) for reason in decoded.rejected]
-    items = fitted(token.project_id, [*items, *decoded.records])
-    del decoded
-    return [each["message"] for each in take_spans(token.project_id, items, sender).refused] if items else []
+    return [each["message"] for each in store_spans(token.project_id, spans, sender).refused] if spans.items else []
+
+
+def _read(project_id: int, body: bytes, request: HttpRequest) -> Spans:
+    with priority.computing(len(body)):
+        decoded = from_request(body, request.content_type or "", submit.limits())
+        del body
+        items: list[Item] = [Refused("invalid_event", reason) for reason in decoded.rejected]
+        return Spans.read(project_id, fitted(project_id, [*items, *decoded.records]))
 
 
 def _failure(request: HttpRequest, response: HttpResponse) -> HttpResponse:

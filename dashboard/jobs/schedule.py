@@ -14,6 +14,7 @@ from dashboard.operations.heartbeats import worker_is_alive
 from dashboard.operations.retention import apply_retention, forget_sessions
 from dashboard.server.redis_relay import relay
 from handoffs import clock
+from handoffs.actions.deletion import finish_deletions
 from handoffs.ingest.trace_heartbeats import store_heartbeats
 from handoffs.ingest.traces import end_silent_traces, infer_due
 from handoffs.problems.history import learn_from_history
@@ -38,6 +39,7 @@ CHORES: list[tuple[Job, float]] = [
     (deliver_notifications, 1),
     (review_runs, 1),
     (learn_from_history, 10),
+    (finish_deletions, 10),
     (apply_retention, 60),
     (forget_abandoned, 60),
     (forget_sessions, 3600),

@@ -4,7 +4,7 @@ from django.db import transaction
 from django.dispatch import Signal
 
 from handoffs import wakeups
-from handoffs.actions.deletion import DELETED
+from handoffs.actions.deletion import DELETED, remove_some
 from handoffs.models import ClaimRow, EventRow
 from handoffs.protocol import apply
 from handoffs.store import derived, log, sql
@@ -19,6 +19,8 @@ def rebuild(project_id: int) -> int:
     count = 0
     with transaction.atomic():
         last_seq = sql.lock_project(project_id)[0]
+        while remove_some(project_id):
+            pass
         for table in derived.TABLES:
             if table is not ClaimRow:
                 table.objects.filter(project_id=project_id).delete()

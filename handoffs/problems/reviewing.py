@@ -28,7 +28,7 @@ from handoffs.protocol.runs import Run
 from handoffs.queries.snapshots import snapshot
 from handoffs.store import sql
 from handoffs.store.project_state import StoredProjectState
-from handoffs.store.writer import Unavailable, writer
+from handoffs.store.writer import Unavailable, write_alone
 
 READER_SECONDS = 2
 """How long a program that reads problems is kept waiting for the runs that have changed."""
@@ -111,7 +111,7 @@ def _review_batch(project_id: int, now: int) -> _Outcome:
         _store(project_state, runs, waiting, more, now)
         return waited
 
-    waited = writer.submit(project_id, store, [], alone=True).result()
+    waited = write_alone(project_id, store)
     wakeups.announce([wakeups.project_topic(project_id)])
     return _Outcome(more, waited, time.monotonic() - started - waited)
 

@@ -12,6 +12,7 @@ from handoffs.models import (
     PRESENCE,
     RUN,
     ContractRow,
+    Deletion,
     EscalationRow,
     EventRow,
     Learning,
@@ -36,6 +37,10 @@ from handoffs.store.placements import placements
 
 # Only the first holder that is not an ancestor is ever named, so a flood of duplicates need not be read.
 _MOST_HOLDERS = 1000
+
+
+class BeingDeleted(Exception):
+    """The transaction must be rolled back. Its events can be sent again in a moment, and then start a new run."""
 
 
 class StoredProjectState(ProjectState):
@@ -225,6 +230,13 @@ class StoredProjectState(ProjectState):
             self.runs[run_id] = RUN.decode(state)
             unknown.remove(run_id)
         self._new_runs |= unknown
+        if unknown and (deleted := unknown & self._being_deleted):
+            raise BeingDeleted(f"The run {min(deleted)} is being deleted. Try again.")
+
+    @cached_property
+    def _being_deleted(self) -> set[str]:
+        rows = sql.select(Deletion, "CAST(run_ids AS TEXT)", self.project_id, "project_id", [self.project_id])
+        return {run_id for (run_ids,) in rows for run_id in json.loads(run_ids)}
 
     @cached_property
     def _newest_contracts(self) -> dict[str, Contract]:

@@ -5,11 +5,10 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from handoffs.formats import otlp
 from handoffs.formats.records import Record
-from handoffs.models import EventRow, NoteRow, RecordRow, RunRow, TraceRunRow
+from handoffs.models import NoteRow, RecordRow
 from handoffs.protocol.json_values import DECODER, clean, dump
-from handoffs.store import aliases, bodies, log, splitting, sql, traces
+from handoffs.store import bodies, splitting, sql
 from handoffs.store.splitting import Prepared
 
 _COLUMNS = "format, key, link, group_key"
@@ -81,46 +80,3 @@ class StoredRecords:
 
 def find_record(project_id: int, key: str) -> Record | None:
     return StoredRecords(project_id).get(clean(key))
-
-
-def forget_runs(project_id: int, run_ids: Collection[str]) -> None:
-    """Delete the records behind these runs and all that is kept with them, but for traces that another run rests on.
-
-    Call it while the runs' events are still in the log, as those name the records.
-    """
-    keys: set[str] = set()
-    for run_id in run_ids:
-        rows = EventRow.objects.filter(project_id=project_id, run_id=run_id, basis__isnull=False)
-        for events in log.batches(rows.exclude(basis__startswith="trace ").exclude(basis__startswith="span ")):
-            keys.update(key for event in events for key in (event.basis, event.content.get("record")) if key)
-    found = list(sql.select(RecordRow, "key, group_key", project_id, "key", keys))
-    for column in ("key", "link"):
-        bodies.delete(RecordRow, project_id, column, [key for key, _ in found])
-    linked = {each for (each,) in sql.select(TraceRunRow, "trace_id", project_id, "run_id", run_ids)}
-    trace_ids = traces.traces_in(project_id, run_ids) | linked
-    shared = {trace_id for trace_id, runs in traces.runs_of(project_id, trace_ids).items() if set(runs) - set(run_ids)}
-    groups = {group for _, group in found if group}.union(map(otlp.group_of, run_ids))
-    _forget_groups(project_id, groups | trace_ids - shared)
-    sql.delete(TraceRunRow, project_id, "run_id", run_ids)
-    aliases.forget_runs(project_id, run_ids)
-
-
-def forget_strays(project_id: int, before: int, most: int) -> int:
-    """Delete up to `most` old traces that are in no run, such as a framework's own traffic. Returns how many."""
-    notes = NoteRow.objects.filter(project_id=project_id)
-    spans = RecordRow.objects.filter(project_id=project_id, format=otlp.FORMAT)
-    old = {
-        *spans.filter(received__lt=before).values_list("group_key", flat=True).distinct(),
-        *notes.filter(updated__lt=before, key__endswith="/trace").values_list("family", flat=True),
-    }
-    runs = RunRow.objects.filter(project_id=project_id).values_list("run_id", flat=True)
-    groups = {group for group in old if group}.difference(map(otlp.group_of, runs.iterator()))
-    strays = sorted(groups.difference(traces.runs_of(project_id, groups)))[:most]
-    _forget_groups(project_id, strays)
-    return len(strays)
-
-
-def _forget_groups(project_id: int, groups: Collection[str]) -> None:
-    bodies.delete(RecordRow, project_id, "group_key", groups)
-    sql.delete(NoteRow, project_id, "family", groups)
-    traces.forget(project_id, groups)

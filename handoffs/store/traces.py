@@ -1,9 +1,12 @@
 """What is kept beside the spans of each trace, so that inferring it need not read them. All of it can be made again."""
 
 from collections.abc import Collection, Iterable, Mapping
+from operator import itemgetter
+from typing import Literal
 
 import msgspec
 from django.db.models import Q
+from more_itertools import map_reduce
 from msgspec import Struct
 
 from handoffs.formats.otlp.inference import Earlier
@@ -82,6 +85,12 @@ def save(project_id: int, traces: Iterable[Trace]) -> None:
     sql.upsert(TraceRow, "trace_id", "group_key, heard, due, silent_at, state", rows)
 
 
+def passed(column: Literal["due", "silent_at"], now: int, most: int) -> dict[int, list[str]]:
+    """By project, the traces whose time in this column passed first."""
+    rows = TraceRow.objects.filter(**{f"{column}__lte": now}).order_by(column).values_list("project_id", "trace_id")
+    return map_reduce(rows[:most], itemgetter(0), itemgetter(1))
+
+
 def load_facts(project_id: int, trace_ids: Collection[str]) -> dict[str, list[SpanFacts]]:
     facts: dict[str, list[SpanFacts]] = {}
     for trace_id, body in sql.select(FactsRow, "trace_id, body", project_id, "trace_id", trace_ids):
@@ -122,7 +131,11 @@ def old_bases(project_id: int, trace_ids: Collection[str]) -> dict[str, str]:
 def traces_in(project_id: int, run_ids: Collection[str]) -> set[str]:
     """Those from which any release inferred events in these runs."""
     bases = {basis for (basis,) in sql.select(EventRow, "DISTINCT basis", project_id, "run_id", run_ids) if basis}
-    return {basis.partition(" ")[2].partition("/")[0] for basis in bases if basis.startswith(("trace ", "span "))}
+    return set(filter(None, map(named_by, bases)))
+
+
+def named_by(basis: str) -> str | None:
+    return basis.partition(" ")[2].partition("/")[0] if basis.startswith(("trace ", "span ")) else None
 
 
 def runs_of(project_id: int, trace_ids: Collection[str]) -> dict[str, list[str]]:

@@ -24,7 +24,7 @@ from handoffs.formats.registry import Item
 from handoffs.protocol.events import Event
 from handoffs.protocol.json_values import dump
 from handoffs.protocol.refusals import MIB, Refused
-from handoffs.store.project_state import StoredProjectState
+from handoffs.store.project_state import BeingDeleted, StoredProjectState
 from handoffs.store.splitting import Prepared
 
 logger = logging.getLogger(__name__)
@@ -170,7 +170,7 @@ class Writer:
         command or a worker, the job runs here and now. A job that is `alone` shares its transaction with no other.
         """
         job = _Job(work, items or (), sum(map(_size, items or ())), alone)
-        self._enqueue(project_id, [job], is_urgent=items is None)
+        self._enqueue(project_id, [job], is_urgent=items is None, may_refuse=job.size > 0)
         return job.future
 
     def submit_in_pieces(
@@ -179,14 +179,15 @@ class Writer:
         work: Callable[[StoredProjectState, Sequence[Item]], T],
         items: Sequence[Item],
         join: Callable[[list[T]], T],
+        may_refuse: bool = True,
     ) -> Future[T]:
         """For more items than one transaction should take. If a piece fails, those before it stay and the rest go."""
         jobs = [_Job(partial(_on_piece, work, piece), piece, size) for piece, size in _pieces(items)]
         whole = jobs[0].future if len(jobs) == 1 else _joined([job.future for job in jobs], join)
-        self._enqueue(project_id, jobs, is_urgent=False)
+        self._enqueue(project_id, jobs, is_urgent=False, may_refuse=may_refuse)
         return whole
 
-    def _enqueue(self, project_id: int, jobs: list[_Job], is_urgent: bool) -> None:
+    def _enqueue(self, project_id: int, jobs: list[_Job], is_urgent: bool, may_refuse: bool) -> None:
         if not self._threads:
             for job in jobs:
                 if job.future.set_running_or_notify_cancel():
@@ -196,7 +197,7 @@ class Writer:
         with self._wanted:
             if self._stopping:
                 jobs[0].future.set_exception(shutting_down())
-            elif size and project_id in self._queues and self._queues[project_id].size > _QUEUE_BYTES:
+            elif may_refuse and project_id in self._queues and self._queues[project_id].size > _QUEUE_BYTES:
                 jobs[0].future.set_exception(overloaded())
             else:
                 queue = self._queues.setdefault(project_id, _Queue())
@@ -243,7 +244,8 @@ class Writer:
                 job.future.set_exception(database_away())
         except Exception as error:
             if len(jobs) == 1:
-                jobs[0].future.set_exception(error)
+                is_passing = isinstance(error, BeingDeleted)
+                jobs[0].future.set_exception(Unavailable(503, "unavailable", str(error)) if is_passing else error)
             else:
                 # One job's fault must not cost the others their commit.
                 for job in jobs:
@@ -347,3 +349,8 @@ writer = Writer()
 def write(project_id: int, work: Callable[[StoredProjectState], T], items: Sequence[Item] | None = None) -> T:
     """Run a job and wait for its commit. Raises Refused or Unavailable."""
     return writer.submit(project_id, work, items).result()
+
+
+def write_alone(project_id: int, work: Callable[[StoredProjectState], T]) -> T:
+    """For housekeeping, which waits its turn behind events and changes rows that other jobs may have loaded."""
+    return writer.submit(project_id, work, [], alone=True).result()

@@ -1,6 +1,7 @@
 """Deleting a run, by hand and by age."""
 
 import json
+import uuid
 
 import pytest
 from django.apps import apps
@@ -9,10 +10,15 @@ from dashboard.accounts.models import AuditEntry
 from dashboard.links import link
 from dashboard.operations.retention import apply_retention
 from dashboard.postmortems.models import PostMortem
+from handoffs.actions.deletion import delete_runs, finish_deletions
 from handoffs.actions.rebuild import rebuild
-from handoffs.models import ClaimRow, Project, RouteRow, Row, RunRow
+from handoffs.ingest.traces import take_spans
+from handoffs.models import ClaimRow, EventRow, Project, RouteRow, Row, RunRow
+from handoffs.store import removal
+from tests.formats.otlp.memory import Trace
 from tests.operations.team import state
 from tests.support.agents import Agents
+from tests.support.project_state import SENDER
 from tests.support.server import ROOT
 
 DAY = 24 * 3600
@@ -143,3 +149,41 @@ def test_retention_works_in_small_batches_of_whole_runs(api, project, clock):
 
     assert retain(project, 1, clock) == 3
     assert leftovers(project) == set()
+
+
+@pytest.fixture
+def half_deleted(api, project, clock, monkeypatch):
+    """A large run with spans and handoffs of its own, beside another. The server stopped after the first step."""
+    monkeypatch.setattr(removal, "_ROWS", 20)
+    trace, story, other = Trace("large"), Agents(api(), "large"), Agents(api())
+    take_spans(project.pk, [span for at in range(30) for span in trace.turn(f"a{at}", at, "f" * 16)], SENDER)
+    for _ in range(30):
+        story.hand_off(payload=uuid.uuid4().hex * 400)
+    other.hand_off(ackTimeoutMs=5_000)
+    delete_runs(project.pk, ["large"])
+    assert {"EventRow", "RecordRow", "PieceRow", "Deletion"} <= leftovers(project)
+    return story, other
+
+
+def test_a_large_run_is_gone_at_once_and_takes_no_events_until_its_rows_are(half_deleted, project, clock):
+    story, other = half_deleted
+    assert (runs(), story.api.get("runs/large").status_code) == ({other.run}, 404)
+    assert story.api.get("packets/large-p30").status_code == 404
+    late = story.event("packet.acknowledged", "large-p30")
+    reply = story.api.post("events", late)
+    assert (reply.status_code, reply.json()["message"]) == (503, "The run large is being deleted. Try again.")
+    clock.advance(seconds=100)
+    assert other.findings(f"{other.run}-p1") == {"unacknowledged"}
+
+    finish_deletions(clock.now())
+
+    assert set(EventRow.objects.values_list("run_id", flat=True)) == runs() == {other.run}
+    assert leftovers(project).isdisjoint({"RecordRow", "PieceRow", "Deletion", "TraceRow", "FactsRow", "TraceRunRow"})
+    assert story.api.post("events", late).status_code == 200
+    assert story.api.read("runs/large")["counts"]["events"] == 1
+
+
+def test_a_rebuild_does_not_bring_back_part_of_a_deleted_run(half_deleted, project):
+    rebuild(project.pk)
+
+    assert set(EventRow.objects.values_list("run_id", flat=True)) == runs() == {half_deleted[1].run}

@@ -101,7 +101,7 @@ def import_file(
                 items = fitted(project_id, [item for _, item in batch], are_copies=recording.kind != otlp.FORMAT)
                 spans = Spans.read(project_id, items)
                 trace_ids |= dict.fromkeys(spans.trace_ids)
-                imported.add(batch, write(project_id, partial(spans.store, sender, _SPANS_DELAY), []))
+                imported.add(batch, spans.store(project_id, sender, _SPANS_DELAY, may_refuse=False))
             else:
                 check_ahead(project_id, () if work.restores else (item for _, item in batch))
                 items = submit.prepared([item for _, item in batch])

@@ -5,7 +5,16 @@ difference in bounded steps. `scheduling` decides when, `silence` ends traces, a
 """
 
 from handoffs.ingest.traces.applying import replacing
-from handoffs.ingest.traces.scheduling import finish_import, infer_due, reinfer, take_spans
+from handoffs.ingest.traces.scheduling import finish_import, infer_due, reinfer, store_spans, take_spans
 from handoffs.ingest.traces.silence import end_silent_traces, note_alive
 
-__all__ = ["end_silent_traces", "finish_import", "infer_due", "note_alive", "reinfer", "replacing", "take_spans"]
+__all__ = [
+    "end_silent_traces",
+    "finish_import",
+    "infer_due",
+    "note_alive",
+    "reinfer",
+    "replacing",
+    "store_spans",
+    "take_spans",
+]

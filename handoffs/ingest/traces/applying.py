@@ -68,13 +68,13 @@ def _next_step(project_id: int, changes: Iterator[Change], contents: Contents) -
             # A small trace is written whole.
             if events >= _STEP_EVENTS * (1 if change.is_last else 1.5) or size >= _STEP_BYTES:
                 break
+        log.prepare(event for change in step for event in change.added)
     check_ahead(project_id, (event for change in step for event in change.added))
     return step
 
 
 def _write(project_id: int, step: list[Change], quiet: bool) -> set[str]:
     events = [each for change in step for each in change.added]
-    log.prepare(events)
     again, revisions = writer.submit(project_id, partial(_apply, step, quiet), events, alone=quiet).result()
     for change in step:
         change.plan.trace.revision = revisions.get(change.plan.trace.id, -1)

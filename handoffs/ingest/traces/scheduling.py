@@ -12,7 +12,7 @@ from handoffs.ingest.submit import Receipt
 from handoffs.ingest.traces import rereading
 from handoffs.ingest.traces.inferring import infer_traces
 from handoffs.ingest.traces.spans import Spans
-from handoffs.models import RunRow, TraceRow
+from handoffs.models import RunRow
 from handoffs.protocol.events import Sender
 from handoffs.protocol.timestamps import SECOND
 from handoffs.store import traces
@@ -27,11 +27,14 @@ _FILE_ENDED = "the imported file ends there"
 
 
 def take_spans(project_id: int, items: list[Item], sender: Sender) -> Receipt:
-    charge(sender, len(items))
-    spans = Spans.read(project_id, items)
+    return store_spans(project_id, Spans.read(project_id, items), sender)
+
+
+def store_spans(project_id: int, spans: Spans, sender: Sender) -> Receipt:
+    charge(sender, len(spans.items))
     conversations = {each.conversation for facts in spans.facts.values() for each in facts if each.conversation}
     _redo_old_runs(project_id, conversations)
-    receipt = write(project_id, partial(spans.store, sender, _DELAY), spans.items)
+    receipt = spans.store(project_id, sender, _DELAY)
     # Inferring a long trace again for every few spans would cost the square of its length.
     later = {
         trace_id
@@ -64,16 +67,13 @@ def finish_import(project_id: int, trace_ids: Collection[str]) -> list[str]:
 
 def infer_due(now: int) -> bool:
     """Large traces, and any that a server left when it stopped."""
-    due: dict[int, list[str]] = {}
-    rows = TraceRow.objects.filter(due__lte=now).order_by("due").values_list("project_id", "trace_id")[:_AT_ONCE]
-    for project_id, trace_id in rows:
-        due.setdefault(project_id, []).append(trace_id)
+    due = traces.passed("due", now, _AT_ONCE)
     started = time.monotonic()
     for project_id, trace_ids in due.items():
         infer_traces(project_id, trace_ids)
     # A trace that keeps growing gets half of the time at most.
     time.sleep(min(time.monotonic() - started, 2) if due else 0)
-    return len(rows) == _AT_ONCE
+    return sum(map(len, due.values())) == _AT_ONCE
 
 
 def reinfer(project_id: int, run_id: str | None = None) -> int:

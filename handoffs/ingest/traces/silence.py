@@ -36,10 +36,7 @@ def note_alive(project_id: int, trace_ids: Collection[str], now: int) -> None:
 
 
 def end_silent_traces(now: int) -> bool:
-    due: dict[int, list[str]] = {}
-    rows = TraceRow.objects.filter(silent_at__lte=now).order_by("silent_at").values_list("project_id", "trace_id")
-    for project_id, trace_id in rows[:_AT_ONCE]:
-        due.setdefault(project_id, []).append(trace_id)
+    due = traces.passed("silent_at", now, _AT_ONCE)
     if not 0 <= now - _Listening.last <= _AWAY:
         _Listening.since = now
     _Listening.last = now

@@ -1,7 +1,8 @@
 """Storing spans with their facts, and noting that their traces are to be inferred."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from django.conf import settings
 from msgspec import structs
@@ -23,6 +24,7 @@ from handoffs.store import sql, traces
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.records import StoredRecords, prepare
 from handoffs.store.traces import Trace
+from handoffs.store.writer import writer
 
 
 def stored_contents(project_id: int) -> Contents:
@@ -63,12 +65,19 @@ class Spans:
     def trace_ids(self) -> list[str]:
         return list(dict.fromkeys(trace_of(each[0]) for each in reversed(self.facts.values())))
 
-    def store(self, sender: Sender, delay: int, project_state: StoredProjectState) -> Receipt:
+    def store(self, project_id: int, sender: Sender, delay: int, *, may_refuse: bool = True) -> Receipt:
         """Unless their traces have been inferred after `delay`, any server will do so."""
+        work = partial(self._store_piece, sender, delay)
+        return writer.submit_in_pieces(project_id, work, self.items, Receipt.joined, may_refuse).result()
+
+    def _store_piece(
+        self, sender: Sender, delay: int, project_state: StoredProjectState, items: Sequence[Item]
+    ) -> Receipt:
         now = clock.now()
-        project_id, records = project_state.project_id, [each for each in self.items if isinstance(each, Record)]
-        known = traces.load(project_id, self.trace_ids)
-        new = set(self.trace_ids).difference(known)
+        project_id, records = project_state.project_id, [each for each in items if isinstance(each, Record)]
+        trace_ids = {trace_of(self.facts[each.key][0]) for each in records}
+        known = traces.load(project_id, trace_ids)
+        new = trace_ids.difference(known)
         old = {group for (group,) in sql.select(RecordRow, "DISTINCT group_key", project_id, "group_key", new)}
 
         def note(fresh: list[Record], record_store: RecordStore) -> Inferred:
@@ -86,15 +95,15 @@ class Spans:
                 trace.facts, trace.version = trace.facts + len(added), trace.version + 1
                 trace.sender, trace.heard, trace.silence, trace.silent_at = sender, now, None, None
                 trace.due = min(trace.due or now + delay, now + delay)
-                self.added[trace_id] = len(added), trace.facts
+                self.added[trace_id] = self.added.get(trace_id, (0, 0))[0] + len(added), trace.facts
             traces.add_facts(project_id, facts)
             traces.save(project_id, (known[each] for each in facts))
             return {}
 
         outcomes = iter(take_records(project_state, records, note, sender, now, limits(), None))
         receipt = Receipt()
-        for index, item in enumerate(self.items):
+        for index, item in enumerate(items):
             receipt.count(index, item if isinstance(item, Refused) else next(outcomes))
         if receipt.refused:
-            note_refusals(project_id, receipt.refused, self.items, sender, now)
+            note_refusals(project_id, receipt.refused, items, sender, now)
         return receipt

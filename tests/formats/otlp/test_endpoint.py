@@ -10,7 +10,7 @@ from django.db import OperationalError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 
-from handoffs.actions.deletion import delete_runs
+from handoffs.actions.deletion import delete_runs, delete_strays
 from handoffs.actions.rebuild import rebuild
 from handoffs.ingest.inferred_events import revise
 from handoffs.ingest.traces import take_spans
@@ -156,7 +156,7 @@ def test_forgetting_a_run_deletes_its_spans_and_leaves_the_others(api, project):
     send(client, bodies("autogen") + bodies("langgraph"))
     doomed = {run["runId"] for run in client.items("runs")} - {"rfq-3"}
 
-    records.forget_runs(project.pk, doomed)
+    delete_runs(project.pk, doomed)
 
     for words, kept in (("A-19", False), ("laptops", False), ("monitor", True)):
         left = (records.find_record(project.pk, key) for key in RecordRow.objects.values_list("key", flat=True))
@@ -180,13 +180,13 @@ def test_old_traces_that_are_in_no_run_are_forgotten(api, project, clock):
     client = api()
     send(client, bodies("autogen") + bodies("pydantic-ai"))
     stored = RecordRow.objects.count()
-    assert records.forget_strays(project.pk, clock.now(), 1000) == 0
+    assert delete_strays(project.pk, clock.now(), 1000) == 0
 
-    assert records.forget_strays(project.pk, clock.now() + 1, 1000) > 0
+    assert delete_strays(project.pk, clock.now() + 1, 1000) > 0
 
     # Three agents were constructed, and the runtime acknowledged two tasks.
     assert RecordRow.objects.count() == stored - 5
-    assert records.forget_strays(project.pk, clock.now() + 1, 1000) == 0
+    assert delete_strays(project.pk, clock.now() + 1, 1000) == 0
 
 
 def test_a_name_or_an_ending_that_is_taken_back_gives_way_to_the_one_before(agents, project):
