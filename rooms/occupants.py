@@ -153,7 +153,7 @@ def _activity(agent: Agent, handoff: Handoff | None, sent: list[Handoff], scene:
     has_left = handoff is not None and handoff.traced and tone is Tone.DONE
     waiting_on = 0 if has_left else sum(each.ended is None for each in sent)
     if waiting_on and (handoff is None or handoff.status == "waiting_on_children" or tone is Tone.DONE):
-        return Tone.WAITING, f"Waiting on {waiting_on:,} packet{'s' * (waiting_on != 1)}"
+        return Tone.WAITING, f"Waiting on {waiting_on:,} handoff{'s' * (waiting_on != 1)}"
     if handoff and tone is Tone.WORKING and handoff.call:
         return tone, f"Calling {handoff.call}"
     if handoff and tone is Tone.WORKING:
@@ -161,5 +161,5 @@ def _activity(agent: Agent, handoff: Handoff | None, sent: list[Handoff], scene:
     if handoff:
         return tone, handoff.summary or ("Recovered" if handoff.tone in PROBLEMS else handoff.word.capitalize())
     if sent:
-        return Tone.DONE, f"Sent {len(sent):,} packet{'s' * (len(sent) != 1)}"
+        return Tone.DONE, f"Sent {len(sent):,} handoff{'s' * (len(sent) != 1)}"
     return Tone.WAITING, agent.said or agent.role or "No handoffs yet"

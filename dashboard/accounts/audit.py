@@ -85,7 +85,7 @@ def _decision(project_state: StoredProjectState, event: Event) -> tuple[str, str
         "Rules": ", ".join(escalation.required.rules) or None,
         "Asked by": escalation.asker,
         "Request": escalation.id,
-        "Packet": event.packet_id,
+        "Handoff": event.packet_id,
     }
     action = _DECIDED[decision] if is_last else "edited" if decision == "edit" else "gave one approval"
     return action, asked.get("question") or escalation.id, facts

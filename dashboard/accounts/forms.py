@@ -93,13 +93,13 @@ class SettingsForm(EditForm):
         min_value=0,
         max_value=365 * 86_400,
         decimal_places=3,
-        help_text="For new packets, when neither they nor a contract state one. 0 means no deadline.",
+        help_text="For new handoffs, when neither they nor a contract state one. 0 means no deadline.",
     )
     vague_phrases = forms.CharField(
         required=False,
         max_length=20_000,
         widget=forms.Textarea({"rows": 8}),
-        help_text="One a line. A new packet whose whole objective is one of these is flagged as underspecified. "
+        help_text="One a line. A new handoff whose whole objective is one of these is flagged as underspecified. "
         "Capitals, punctuation and “please” are ignored.",
     )
     retention_days = forms.IntegerField(

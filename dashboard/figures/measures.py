@@ -41,7 +41,7 @@ RATES = (
 LAYER = (
     Measure(
         "completeness",
-        "Complete packets",
+        "Complete handoffs",
         "Say what to do and what done means, and keep their constraints.",
         "incomplete",
     ),
@@ -85,8 +85,8 @@ MARKS = {
     "retries": ("Retries", "retried"),
     "broken": ("Broken handoffs", "broken"),
     "first_breaks": ("First breaks", "first"),
-    "stated": ("Packets that their sender wrote", "written"),
-    "incomplete": ("Incomplete packets", "incomplete"),
+    "stated": ("Handoffs that their sender wrote", "written"),
+    "incomplete": ("Incomplete handoffs", "incomplete"),
     "evidence_returned": ("Parents whose children returned evidence", "returned"),
     "evidence_lost": ("Parents that dropped evidence", "dropped"),
     "compared": ("Fan-outs whose workers made comparable claims", "compared"),

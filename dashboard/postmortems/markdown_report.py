@@ -48,7 +48,7 @@ def _team(written: Contributions) -> Iterator[str]:
 def _from_log(draft: Draft) -> Iterator[str]:
     if draft.broken:
         target = as_text(draft.broken.target)
-        yield from (f"## What {target} was given", *_values(draft.given, "The packet says nothing more."))
+        yield from (f"## What {target} was given", *_values(draft.given, "The handoff says nothing more."))
         yield from (f"## What {target} returned", *_values(draft.returned, "No result."))
         yield "## The path downstream"
         yield (

@@ -20,7 +20,7 @@ def weakenings(old: Contract, new: Contract) -> list[str]:
 
 def _weakenings(old: Json, new: Json) -> Iterator[str]:
     if "route" in old and "route" not in new:
-        yield "It has no route, so it binds only packets that name it."
+        yield "It has no route, so it binds only handoffs that name it."
     elif "route" in old:
         for end in ("source", "target"):
             before, after = old["route"].get(end, ANYONE), new["route"].get(end, ANYONE)

@@ -70,7 +70,7 @@ def test_a_route_on_a_shown_name_is_marked_and_the_draft_uses_the_real_one(agent
 
     for path in ("contracts/", "contracts/hold/"):
         page = viewer.get(f"/p/support/{path}").text
-        assert ("holds every packet" in page, "agents send: “treasury”" in page) == (False, True)
+        assert ("holds every handoff" in page, "agents send: “treasury”" in page) == (False, True)
     for typed in ("Money", "TREASURY"):
         assert viewer.get(DRAFT, {"target": typed}).context["contract"].body["route"]["target"] == "treasury"
 

@@ -78,7 +78,7 @@ def test_a_draft_learns_from_good_packets_and_catches_the_bad_one(agents, signed
         "payloadSchema": {"type": "object", "properties": {"amount": {"type": "number"}}, "required": ["amount"]},
         "outputSchema": {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]},
     }
-    assert "It would have flagged 1 of the last 3 packets" in " ".join(page.text.split())
+    assert "It would have flagged 1 of the last 3 handoffs" in " ".join(page.text.split())
     assert "It would have caught" in page.text
 
 
@@ -92,7 +92,7 @@ def test_a_trial_follows_rooms_and_stores_nothing(agents, signed_in, project):
 
     page = signed_in("viewer").post("/p/support/contract-draft/", {"text": text})
 
-    assert "It would have rejected 1 of the last 2 packets" in " ".join(page.text.split())
+    assert "It would have rejected 1 of the last 2 handoffs" in " ".join(page.text.split())
     assert [catch.packet.id for catch in page.context["trial"].catches] == [packets[1]]
     assert all_contracts(project.pk) == []
 

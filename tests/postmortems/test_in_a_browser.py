@@ -198,7 +198,7 @@ def test_an_action_that_is_removed_under_its_editor_leaves_the_tab_alive(two_in_
 
 def test_what_is_half_typed_outlasts_closing_a_packet_and_leaving_the_page(page, agents, run):
     _, scout, _ = refund(agents)
-    typed = {"Reason for the verdict": "It is 14 days", "Comment on this packet": "Half a thou"}
+    typed = {"Reason for the verdict": "It is 14 days", "Comment on this handoff": "Half a thou"}
     open_live(page, f"{run}?packet={scout}")
     for label, text in typed.items():
         page.get_by_label(label).fill(text)

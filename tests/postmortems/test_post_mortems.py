@@ -142,7 +142,7 @@ def test_who_may_change_what(agents, signed_in, run):
     [
         ("post-mortem/comments", {"text": " "}, "Comment: This field is required"),
         ("post-mortem/comments", {"text": "a\x00"}, "Null characters"),
-        ("post-mortem/comments", {"text": "a", "packet": "elsewhere"}, "no packet elsewhere"),
+        ("post-mortem/comments", {"text": "a", "packet": "elsewhere"}, "no handoff elsewhere"),
         ("post-mortem/actions", {"text": "a" * 501}, "at most 500"),
         ("post-mortem/actions/" + "9" * 30, {"done": "true"}, "removed this action"),
         ("post-mortem/write", {"part": "notes", "text": "a" * 50_001}, "at most 50000"),

@@ -125,5 +125,5 @@ def _read(form: forms.Form) -> dict[str, Any]:
 def _packet_in(viewer: Viewer, run: Snapshot, packet_id: str) -> str:
     """Inference may have replaced it while the form was open."""
     if (current := current_packet_id(viewer.project, packet_id)) not in run.packets:
-        raise Refused("not_found", f"This run has no packet {packet_id}.")
+        raise Refused("not_found", f"This run has no handoff {packet_id}.")
     return current
