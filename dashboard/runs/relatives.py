@@ -1,5 +1,6 @@
 """The packets that one is tied to. Its view lists the first few of each kind, and the run's table all of them."""
 
+from handoffs.queries.calls import calls_of
 from handoffs.queries.snapshots import Snapshot
 
 
@@ -18,3 +19,14 @@ def relatives(found: Snapshot, packet_id: str) -> dict[str, list[str]]:
         "Used by": [key for key, used in links.consumes.items() if packet.id in used],
         "Poisoned": lineage.tainted_from(packet.id) if packet.id in lineage.broken else [],
     }
+
+
+def senders_work(found: Snapshot, packet_id: str) -> str | None:
+    """The packet that its sender was working on, if there is just one and it has calls to look at."""
+    if (terms := (packet := found.packets[packet_id]).terms) is None:
+        return None
+    for keys in (terms.consumes, [packet.parent_id or ""]):
+        given = [each for key in keys if (each := found.packets.get(key)) and each.state.target == terms.source]
+        if given:
+            return given[0].id if len(given) == 1 and calls_of(found, given[0]) else None
+    return None

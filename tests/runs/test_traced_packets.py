@@ -87,7 +87,7 @@ def test_a_trial_only_flags_what_was_inferred(traced, viewer):
 
     page = words(viewer.post("/p/support/contract-draft/", {"text": json.dumps(contract)}))
 
-    assert "It would have flagged 1 of the last 2 packets" in page
+    assert "It would have flagged 1 of the last 2 handoffs" in page
     assert "only ever flagged" in page
 
 
@@ -162,3 +162,18 @@ def test_a_recorded_loop_is_named_and_leads_to_its_prompts_and_their_cost(api, v
     assert "was caught in a loop" in page
     assert f"Prompt {call['input'][0]['role']} {call['input'][0]['content']}" in page
     assert f"{call['usage']['tokens']} tokens · estimated cost $" in page
+
+
+def test_a_bad_payload_leads_to_the_calls_of_its_sender(agents, viewer, api):
+    api("admin").put_contract("sources", **SOURCES)
+    searching, reading = agents.hand_off("user", "researcher"), agents.hand_off("user", "reader")
+    agents.send("model.called", searching, "researcher", model="gpt-4.1")
+
+    def link_from(source, payload, **ties):
+        page = opened(viewer, agents.hand_off(source, "writer", payload=payload, **ties))
+        return re.findall(r'packets/([^/]+)/#calls">See the calls of', page.text)
+
+    assert link_from("researcher", {}, consumes=[reading, searching]) == [searching]
+    assert link_from("researcher", {}, parentPacketId=searching) == [searching]
+    assert link_from("researcher", {"sources": ["doc-7"]}, consumes=[searching]) == []
+    assert link_from("reader", {}, consumes=[reading, searching]) == []

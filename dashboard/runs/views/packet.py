@@ -16,7 +16,7 @@ from dashboard.display.json_preview import Preview, preview
 from dashboard.links import link
 from dashboard.live.feeds import live_page, live_url
 from dashboard.runs.calls import calls_page
-from dashboard.runs.relatives import relatives
+from dashboard.runs.relatives import relatives, senders_work
 from dashboard.runs.selection import Selection
 from handoffs import clock, wakeups
 from handoffs.models import EventRow
@@ -192,6 +192,7 @@ def packet_context(
         "has_payload": detail.has_payload,
         "has_output": detail.has_output,
         "missing_key": lacking,
+        "senders_work": senders_work(found, packet_id) if sent else None,
         "joined": handoffs.get(handoff.joins or ""),
         "calls": calls_page(found, packet, first_call),
         "references": _references(packet, detail.fields),
