@@ -27,7 +27,7 @@ def cost_in_words(usage: Usage) -> str:
     unpriced = f"{usage.unpriced_calls:,} unpriced call{'s' * (usage.unpriced_calls != 1)}"
     if usage.cost is None:
         return "cost unknown" if usage.unpriced_calls else ""
-    cost = f"estimated cost ${money(usage.cost)}" if usage.estimated else f"cost {money(usage.cost)}"
+    cost = f"estimated cost ${money(usage.cost)}" if usage.estimated else f"reported cost {money(usage.cost)}"
     return f"{cost}, plus {unpriced}" if usage.unpriced_calls else cost
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from html import escape
 from urllib.parse import quote
 
+from django.utils.html import conditional_escape
 from django.utils.safestring import SafeString
 
 from dashboard.runs.selection import Selection
 from handoffs.protocol.json_values import brief
 from rooms.scene import PROBLEMS, Handoff, Scene, Tone
-from rooms.templatetags.pictures import anchor, counting_in
+from rooms.templatetags.pictures import anchor, counting_in, with_code
 
 PAGE = 100
 _NAME_LETTERS = 21
@@ -106,12 +107,12 @@ def _row(handoff: Handoff, scene: Scene, link: str, chosen: bool) -> str:
         "route": route,
         "objective": handoff.objective or "–",
         "why": why,
-        "why_briefly": brief(why, 130),
         "why_classes": "" if handoff.open_tone in PROBLEMS else "muted",
     }
     age = f" {counting_in(scene.age(handoff.sent, handoff), scene)}" if counting else ""
     markup = {
         "cells": arrival.html(age) + work.html() + verdict.html(),
+        "why_briefly": conditional_escape(with_code(brief(why, 130))),
         "guess": _GUESS * handoff.guessed,
         "whole": "" if route == whole else f' title="{escape(whole)}" data-whole="{escape(whole)}"',
     }
