@@ -10,7 +10,19 @@ import pytest
 
 from tests.support.services import Postgres, Redis
 
-BENCHMARKS = ["ingest", "spans", "storage", "growth", "viewers", "start", "pages", "decisions", "client", "watching"]
+BENCHMARKS = [
+    "ingest",
+    "spans",
+    "storage",
+    "growth",
+    "viewers",
+    "start",
+    "pages",
+    "decisions",
+    "contention",
+    "client",
+    "watching",
+]
 
 
 def environments(stack, sqlite_only):

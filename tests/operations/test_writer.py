@@ -7,7 +7,11 @@ from django.db import connection
 
 from handoffs.ingest import submit
 from handoffs.models import EventRow, Project
+from handoffs.protocol import checks
 from handoffs.protocol.events import Sender
+from handoffs.protocol.json_values import checksum
+from handoffs.store import log
+from handoffs.store import writer as writing
 from handoffs.store.writer import Unavailable, Writer
 from tests.support.agents import Agents
 
@@ -82,3 +86,62 @@ def test_a_token_over_its_rate_is_told_how_long_to_wait_and_others_are_not(api, 
     assert 400 < int(reply["Retry-After"]) < 500
     assert hasty.read(f"runs/{story.run}")["counts"]["events"] == 500
     assert api().post("events", story.event("message.posted")).status_code == 200
+
+
+def test_a_large_request_is_committed_in_pieces_and_gets_one_receipt(api, monkeypatch):
+    story, sizes, append = Agents(), [], log.append
+    monkeypatch.setattr(
+        log, "append", lambda project_id, events: sizes.append(len(events)) or append(project_id, events)
+    )
+    events = [story.event("message.posted", actor="coder") for _ in range(2_000)]
+    events[5], events[1_500], events[1_999] = {"event": "packet.created"}, "junk", events[0]
+
+    receipt = api().post("events", events).json()
+
+    assert (receipt["accepted"], receipt["duplicates"]) == (1_997, 1)
+    assert [each["index"] for each in receipt["refused"]] == [5, 1_500]
+    assert (sum(sizes), max(sizes)) == (1_997, 600)
+
+
+def test_when_a_piece_fails_those_after_it_are_not_stored(held, project):
+    writer, _, release = held
+    story, pieces = Agents(), []
+    items = submit.read_items([story.event("message.posted", actor="coder") for _ in range(2_000)])
+
+    def work(project_state, piece):
+        pieces.append(piece)
+        return submit.take(project_state, piece, SENDER, 1 // (2 - len(pieces)))
+
+    whole = writer.submit_in_pieces(project.pk, work, items, submit.Receipt.joined)
+    release()
+
+    assert isinstance(whole.exception(60), ZeroDivisionError)
+    writer.submit(project.pk, lambda project_state: None, []).result(60)
+    assert (len(pieces), EventRow.objects.count()) == (2, 600)
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_large_values_are_checked_before_the_lock_is_taken(api, monkeypatch, together):
+    locked, under_lock, transact = [], [], writing._transact
+
+    def noting(function):
+        return lambda *given: under_lock.append(bool(locked)) or function(*given)
+
+    def locking(*given):
+        locked.append(True)
+        return [transact(*given), locked.clear()][0]
+
+    monkeypatch.setattr(writing, "_transact", locking)
+    for name in ("mismatch", "checksum"):
+        monkeypatch.setattr(checks, name, noting(getattr(checks, name)))
+    rows, schema = [{"sku": n} for n in range(2_000)], {"items": {"required": ["price"]}}
+    api("admin").put_contract("orders", route={"source": "planner", "target": "*"}, payloadSchema=schema)
+    story = Agents(None if together else api())
+    packet = story.hand_off(payload=rows, checksum=checksum(rows), outputSchema=schema)
+    story.acknowledge(packet, checksum=checksum([]))
+    story.end(packet, output=rows)
+    story.api = api()
+    story.api.post("events", story.events)
+
+    assert story.findings(packet) == {"contract_breach", "checksum_mismatch", "verification_failed"}
+    assert set(under_lock) == {False}
