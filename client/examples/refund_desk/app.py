@@ -82,12 +82,13 @@ def new_thread() -> RunnableConfig:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--customers", type=int, default=1, help="how many write in; one alone is served slowly")
+    parser.add_argument("--customers", type=int, default=1, help="how many write in")
+    parser.add_argument("--slow", action="store_true", help="each call to the model takes about five seconds")
     parser.add_argument("--amount", type=int, help=f"what each asks for; above {APPROVAL_ABOVE}, a person decides")
     parser.add_argument("--add-to-prompt", default="", metavar="SENTENCE", help="changes the reader's prompt")
     options = parser.parse_args()
 
-    desk = refund_desk(ScriptedModel(seconds=3 if options.customers == 1 else 0), options.add_to_prompt)
+    desk = refund_desk(ScriptedModel(seconds=5 if options.slow else 0), options.add_to_prompt)
     approvals = Approvals()
     for number in range(options.customers):
         request = customer(number, options.amount)
