@@ -135,7 +135,7 @@ else:
             "init_command": (
                 "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864;"
                 # A statement of many rows keeps a journal of its own, which need not be a file.
-                "PRAGMA temp_store=MEMORY; PRAGMA wal_autocheckpoint=4000; PRAGMA cache_size=-8000"
+                "PRAGMA temp_store=MEMORY; PRAGMA wal_autocheckpoint=8000; PRAGMA cache_size=-8000"
             ),
             "transaction_mode": "IMMEDIATE",
             "timeout": 20,

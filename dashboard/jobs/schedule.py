@@ -19,6 +19,7 @@ from handoffs.ingest.trace_heartbeats import store_heartbeats
 from handoffs.ingest.traces import end_silent_traces, infer_due
 from handoffs.problems.history import learn_from_history
 from handoffs.problems.reviewing import review_runs
+from handoffs.store.checkpoints import checkpoint
 from handoffs.store.writer import DATABASE_AWAY, Unavailable, release_connection, writer
 
 logger = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ JOBS: list[tuple[Job, float]] = [
     (infer_due, 0.5),
     (store_heartbeats, 1),
     (end_silent_traces, 0.5),
+    (checkpoint, 0.2),
 ]
 """Run by every server, with a pause of so many seconds."""
 

@@ -40,7 +40,7 @@ def check_ahead(project_id: int, items: Iterable[Item]) -> None:
 def _check(project_state: StoredProjectState, costly: list[Event], events: list[Event]) -> None:
     project_state.load_packets(each.packet_id for each in costly if each.packet_id)
     created = {each.packet_id: each for each in events if each.type == "packet.created"}
-    for event in costly:
+    for event in priority.giving_way(costly):
         event.redact(project_state.redaction)
         if event.type == "packet.created":
             gate.own_violations(event, _contracts(project_state, event))

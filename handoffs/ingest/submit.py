@@ -20,7 +20,7 @@ from handoffs.protocol.admission import admit
 from handoffs.protocol.events import Event, Sender
 from handoffs.protocol.json_values import Json
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.store import log
+from handoffs.store import log, priority
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.records import prepare
 from handoffs.store.writer import writer
@@ -70,7 +70,7 @@ def limits() -> Limits:
 def read_items(items: Iterable[Any]) -> list[Item]:
     """Check parsed JSON. This needs no database, so it is done before the writer's time is taken."""
     bounds = limits()
-    return prepared([read_item(item, bounds) for item in items])
+    return prepared([read_item(item, bounds) for item in priority.giving_way(items)])
 
 
 def prepared(items: list[Item]) -> list[Item]:

@@ -6,17 +6,25 @@ it back only after every busy thread has had 5 ms.
 
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
 
 from handoffs.store.writer import release_connection
 
+T = TypeVar("T")
+
 _USUAL_SWITCH, _QUICK_SWITCH = sys.getswitchinterval(), 0.000_1
+_LONGEST_PAUSE = 0.3
 _SMALL, _LARGE = 16 * 1024, 4 * 1024 * 1024
 
 _medium_work, _large_work = threading.RLock(), threading.RLock()
-_counting = threading.Lock()
+_counted = threading.Condition()
+_is_computing = ContextVar("is_computing", default=False)
 _urgent = 0
+_next_pause = 0.0
 
 
 @contextmanager
@@ -31,7 +39,7 @@ def urgent() -> Iterator[None]:
 
 @contextmanager
 def computing(size: int) -> Iterator[None]:
-    """For work on about so many bytes, which must not wait for the writer.
+    """For work on about so many bytes, which must not wait for the writer or run on the event loop.
 
     Such work goes no faster side by side, so it takes turns. Large work has a queue of its own, and small work none.
     """
@@ -42,14 +50,35 @@ def computing(size: int) -> Iterator[None]:
     if not turn.acquire(blocking=False):
         release_connection()
         turn.acquire()
+    before = _is_computing.set(True)
     try:
+        give_way()
         yield
     finally:
+        _is_computing.reset(before)
         turn.release()
+
+
+def give_way() -> None:
+    """Within `computing`, pause while a decision is under way. A flood of decisions gets half of the time."""
+    global _next_pause
+    if _urgent and _is_computing.get() and (began := time.monotonic()) >= _next_pause:
+        with _counted:
+            _counted.wait_for(lambda: not _urgent, _LONGEST_PAUSE)
+            # If the decisions have all ended, the next one need not wait for this thread's turn to pass.
+            _next_pause = 2 * time.monotonic() - began if _urgent else 0
+
+
+def giving_way(items: Iterable[T]) -> Iterator[T]:
+    for item in items:
+        if _urgent:
+            give_way()
+        yield item
 
 
 def _count(change: int) -> None:
     global _urgent
-    with _counting:
+    with _counted:
         _urgent += change
         sys.setswitchinterval(_QUICK_SWITCH if _urgent else _USUAL_SWITCH)
+        _counted.notify_all()

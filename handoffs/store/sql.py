@@ -82,6 +82,11 @@ def advance_project(project_id: int, last_seq: int, version: int) -> None:
         )
 
 
+def checkpoint() -> None:
+    """As far as it can go without waiting for anyone."""
+    _rows("PRAGMA wal_checkpoint(PASSIVE)")
+
+
 def first_holders(project_id: int, claim: str, most: int) -> list[str]:
     query = "SELECT packet_id FROM claim WHERE project_id = %s AND claim = %s ORDER BY seq LIMIT %s"
     return [row[0] for row in _rows(query, project_id, claim, most)]

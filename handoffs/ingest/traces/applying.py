@@ -60,7 +60,7 @@ def _next_step(project_id: int, changes: Iterator[Change], contents: Contents) -
     step: list[Change] = []
     bounds, events, size = limits(), 0, 0
     with priority.computing(MIB):
-        for change in changes:
+        for change in priority.giving_way(changes):
             change.added = change.plan.events(change.planned, contents, bounds)
             step.append(change)
             events += len(change.removed) * 2 + len(change.added) + change.is_last

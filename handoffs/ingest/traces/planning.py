@@ -16,7 +16,7 @@ from handoffs.models import EventRow, RunRow
 from handoffs.protocol.deadlines import SLOW
 from handoffs.protocol.events import Event, read_inferred
 from handoffs.protocol.refusals import Limits, Refused
-from handoffs.store import sql, traces
+from handoffs.store import priority, sql, traces
 from handoffs.store.traces import Link, Trace
 
 logger = logging.getLogger(__name__)
@@ -78,6 +78,7 @@ class Planner:
         self._enqueue(due)
         most = len(due) + _MOST_FOLLOWERS
         while self._queue:
+            priority.give_way()
             trace, facts, old_links = self._waiting.pop(heappop(self._queue)[1])
             plan = self._plans[trace.id] = Plan(trace, None, old_links=old_links)
             self._infer(plan, facts)

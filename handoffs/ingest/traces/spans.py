@@ -21,6 +21,7 @@ from handoffs.protocol.events import Sender
 from handoffs.protocol.redaction import Redaction
 from handoffs.protocol.refusals import Refused
 from handoffs.store import sql, traces
+from handoffs.store.priority import give_way, giving_way
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.records import StoredRecords, prepare
 from handoffs.store.traces import Trace
@@ -57,9 +58,10 @@ class Spans:
                 structs.replace(each, body=redaction.of_record(each.body)) if isinstance(each, Record) else each
                 for each in items
             ]
+        give_way()
         items = prepare(items)
         records = {each.key: each for each in reversed(items) if isinstance(each, Record)}
-        return cls(items, contents, {key: contents.read(record) for key, record in records.items()})
+        return cls(items, contents, {key: contents.read(record) for key, record in giving_way(records.items())})
 
     @property
     def trace_ids(self) -> list[str]:
