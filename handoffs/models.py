@@ -422,6 +422,47 @@ class Deletion(Row):
         db_table = "deletion"
 
 
+class SamplesRow(Row):
+    """What a run adds to the figures of one second: see `handoffs.indexes`."""
+
+    run_id = models.TextField()
+    part = models.BigIntegerField()
+    """The second."""
+    body = models.TextField()
+
+    class Meta:
+        db_table = "samples"
+        constraints = [UniqueConstraint(fields=["project", "run_id", "part"], name="samples_key")]
+        indexes = [Index(fields=["project", "part"], name="samples_second")]
+
+
+class BlockRow(Row):
+    """The samples from one second up to the next block's start, added up."""
+
+    start = models.BigIntegerField()
+    stamp = models.BigIntegerField()
+    """A new random number whenever anything about it changes."""
+    counted = models.BooleanField()
+    tallies = models.BinaryField(null=True)
+
+    class Meta:
+        db_table = "block"
+        constraints = [UniqueConstraint(fields=["project", "start"], name="block_key")]
+        indexes = [Index(fields=["stamp"], name="block_uncounted", condition=Q(counted=False))]
+
+
+class WordsRow(Row):
+    """Words by which a run is found. A migration that makes SQLite copy this table must make its triggers again."""
+
+    run_id = models.TextField()
+    part = models.BigIntegerField()
+    body = models.TextField()
+
+    class Meta:
+        db_table = "words"
+        constraints = [UniqueConstraint(fields=["project", "run_id", "part"], name="words_key")]
+
+
 class RefusalRow(Row):
     received = models.BigIntegerField()
     sent_by = models.TextField()

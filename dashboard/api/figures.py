@@ -11,8 +11,8 @@ from dashboard.api.auth import caller, run_for
 from dashboard.api.errors import reply
 from dashboard.api.requests import Id, Paging, moment_of, page
 from dashboard.figures.downloads import training_response
+from dashboard.figures.scope import figures_of
 from handoffs.queries.figures.aggregates import Aggregate
-from handoffs.queries.figures.collect import collect_samples
 from handoffs.queries.training import Format
 
 router = Router(tags=["Figures"])
@@ -104,4 +104,6 @@ def get_training_data(
 
 
 def _aggregate(request: HttpRequest, since: str | None) -> Aggregate:
-    return Aggregate(collect_samples(caller(request).project, moment_of("since", since)).samples)
+    project, moment = caller(request).project, moment_of("since", since)
+    with figures_of(project) as figures:
+        return figures.aggregate(moment)

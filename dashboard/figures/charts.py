@@ -1,13 +1,11 @@
 """Column charts over time. Every length is a percentage, so a chart fits any width."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from dashboard.figures.measures import Spelling
 from handoffs.protocol.timestamps import SECOND, to_datetime
 from handoffs.queries.figures.aggregates import Aggregate
-from handoffs.queries.figures.samples import Sample
 
 _MINUTE = 60 * SECOND
 _HOUR = 60 * _MINUTE
@@ -54,20 +52,19 @@ class Chart:
 
 
 class Buckets:
-    """Samples cut into equal stretches of time."""
+    """The time from the first sample to the last, cut into equal stretches of time."""
 
-    def __init__(self, samples: Sequence[Sample]) -> None:
-        first, last = samples[0].at, samples[-1].at
+    def __init__(self, first: int, last: int, aggregate: Callable[[int, int], Aggregate]) -> None:
+        """`aggregate` gives the figures from one moment up to another."""
         days = (last - first) // (_MOST - 2) // _DAY + 1
         self.step = next((step for step in _STEPS if last // step - first // step < _MOST), days * _DAY)
         self.step_name = _STEPS.get(self.step, f"{days:,} days")
         self.count = max(_FEWEST, last // self.step - first // self.step + 1)
         self.origin = (last // self.step + 1 - self.count) * self.step
         self.first, self.last = max(self.origin, min(first, 0)), last
-        grouped: defaultdict[int, list[Sample]] = defaultdict(list)
-        for each in samples:
-            grouped[(each.at - self.origin) // self.step].append(each)
-        self.aggregates = {index: Aggregate(members) for index, members in grouped.items()}
+        starts = {index: self.origin + index * self.step for index in range(self.count)}
+        found = {index: aggregate(start, start + self.step) for index, start in starts.items()}
+        self.aggregates = {index: each for index, each in found.items() if each.period}
 
     @property
     def time_format(self) -> str:

@@ -1,18 +1,18 @@
 """Which handoffs the routes page counts. All of it lives in the URL's query."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from django.http import QueryDict
 
 from dashboard.links import link
+from handoffs.indexes.figures import Figures, reading_figures
 from handoffs.models import Project, RunRow
+from handoffs.problems.queries import backlog, unreviewed
+from handoffs.problems.reviewing import READER_SECONDS, catch_up
 from handoffs.protocol.json_values import clean
 from handoffs.protocol.timestamps import SECOND
-from handoffs.queries.figures.collect import collect_samples
-from handoffs.queries.figures.samples import Route, Sample
-
-MOST_PACKETS = 10_000
-"""What the page counts unless asked for more, so that it stays quick however much is stored."""
+from handoffs.queries.figures.samples import Route
 
 PERIODS = {
     "day": ("24 hours", 1),
@@ -23,12 +23,18 @@ PERIODS = {
 }
 
 
+def figures_of(project: Project) -> AbstractContextManager[Figures]:
+    if backlog(project.pk):
+        # Reading these runs is most of the work of reviewing them, and would have to be done again for each request.
+        catch_up(project.pk, READER_SECONDS)
+    return reading_figures(project, unreviewed(project.pk))
+
+
 @dataclass(frozen=True)
 class Scope:
     project: Project
     period: str
     route: Route | None
-    uncapped: bool
     now: int
 
     @classmethod
@@ -39,20 +45,20 @@ class Scope:
             recent = RunRow.objects.filter(project=project, last_at__gte=now - 30 * 86_400 * SECOND)
             period = "month" if recent.exists() else "all"
         source, target = clean(query.get("source", "")), clean(query.get("target", ""))
-        return cls(project, period, (source, target) if source and target else None, "uncapped" in query, now)
+        return cls(project, period, (source, target) if source and target else None, now)
 
-    def samples(self) -> tuple[list[Sample], int | None]:
-        """With the moment at which they were cut short, if they were."""
+    @property
+    def since(self) -> int | None:
         days = PERIODS[self.period][1]
-        since = None if days is None else self.now - days * 86_400 * SECOND
-        found = collect_samples(self.project, since, None if self.uncapped else MOST_PACKETS)
-        return [
-            each for each in found.samples if each.route == self.route
-        ] if self.route else found.samples, found.cut_at
+        return None if days is None else self.now - days * 86_400 * SECOND
+
+    def from_on(self, moment: int) -> int:
+        """That moment, or the start of the period if that is later."""
+        return moment if self.since is None else max(moment, self.since)
 
     def link(self, name: str = "routes", **changes: object) -> str:
         source, target = self.route or (None, None)
-        query = {"period": self.period, "source": source, "target": target, "uncapped": self.uncapped or None}
+        query = {"period": self.period, "source": source, "target": target}
         return link(name, self.project.name, **query | changes)
 
     def behind(self, mark: str, **changes: object) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import chain, islice
 from typing import Any, get_args
 
 from django.contrib import messages
@@ -16,7 +17,7 @@ from dashboard.figures import measures
 from dashboard.figures.charts import Buckets
 from dashboard.figures.downloads import training_response
 from dashboard.figures.measures import MARKS, Measure, Spelling, latency, percent
-from dashboard.figures.scope import MOST_PACKETS, PERIODS, Scope
+from dashboard.figures.scope import PERIODS, Scope, figures_of
 from dashboard.links import link
 from handoffs import clock
 from handoffs.models import RunRow
@@ -27,6 +28,9 @@ from handoffs.queries.figures.samples import Route, Sample
 from handoffs.queries.training import Format, training_lines
 
 _ROUTES_A_PAGE, _SAMPLES_A_PAGE, _MOST_BREAKS, _MOST_TARGETS = 25, 100, 8, 200
+
+MOST_LISTED = 10_000
+"""A list holds only the latest so many unless asked for all, so that it stays quick however much is stored."""
 
 _RANKED: dict[str, tuple[Callable[[Sample], float | None], Spelling]] = {
     "ack": (lambda each: each.ack_ms, latency),
@@ -45,18 +49,18 @@ _RANKED: dict[str, tuple[Callable[[Sample], float | None], Spelling]] = {
 @require_safe
 def routes(request: HttpRequest, viewer: Viewer) -> HttpResponse:
     scope = Scope.read(viewer.project, request.GET, clock.now())
-    samples, cut_at = scope.samples()
-    context = {
+    context: dict[str, Any] = {
         "section": "routes",
         "scope": scope,
         "periods": [(key, label, scope.link(period=key)) for key, (label, _) in PERIODS.items()],
         "all_routes": scope.link(source=None, target=None),
-        "cut_at": cut_at,
-        "most": MOST_PACKETS,
-        "uncapped": scope.link(uncapped=True),
     }
-    if samples:
-        context |= _figures(scope, Aggregate(samples), Buckets(samples), request.GET.get("page"))
+    with figures_of(viewer.project) as figures:
+        aggregate = figures.aggregate(scope.since, None, scope.route)
+        if period := aggregate.period:
+            buckets = Buckets(*period, lambda start, end: figures.aggregate(scope.from_on(start), end, scope.route))
+    if period:
+        context |= _figures(scope, aggregate, buckets, request.GET.get("page"))
     else:
         context["has_runs"] = RunRow.objects.filter(project=viewer.project).exists()
     return render_page(request, viewer, "figures/routes.html", context)
@@ -68,21 +72,18 @@ def figure(request: HttpRequest, viewer: Viewer) -> HttpResponse:
     scope, mark = Scope.read(viewer.project, request.GET, clock.now()), request.GET.get("of", "")
     if mark not in MARKS:
         raise Http404
-    samples, cut_at = scope.samples()
     start, end, code = _number(request, "from"), _number(request, "to"), request.GET.get("code")
-    if start is not None and end is not None:
-        samples = [each for each in samples if start <= each.at < end]
-    if code:
-        samples = [each for each in samples if each.fault == code]
-    rows: list[tuple[Sample, float | None]]
+    since, until = (scope.since, None) if start is None or end is None else (scope.from_on(start), end)
+    amount, spelling = _RANKED.get(mark, (lambda each: each.amount(mark) or None, whole))
+    with figures_of(viewer.project) as figures:
+        samples = chain.from_iterable(figures.latest(since, until, scope.route, None if mark in _RANKED else mark))
+        listed = (each for each in samples if amount(each) is not None and (not code or each.fault == code))
+        found = list(islice(listed, None if "uncapped" in request.GET else MOST_LISTED + 1))
+        spelling = _marking_estimates(spelling, figures.aggregate(since, until, scope.route))
+    is_cut = "uncapped" not in request.GET and len(found) > MOST_LISTED
+    rows = [(each, amount(each)) for each in (found[:-1] if is_cut else found)]
     if mark in _RANKED:
-        amount, spelling = _RANKED[mark]
-        rows = sorted(
-            ((each, amount(each)) for each in samples if amount(each) is not None), key=lambda row: -(row[1] or 0)
-        )
-    else:
-        rows, spelling = [(each, None) for each in reversed(samples) if each.amount(mark)], whole
-    spelling = _marking_estimates(spelling, Aggregate(samples))
+        rows.sort(key=lambda row: (-(row[1] or 0), row[0].at))
     page = Paginator(rows, _SAMPLES_A_PAGE).get_page(request.GET.get("page"))
     context = {
         "section": "routes",
@@ -92,8 +93,8 @@ def figure(request: HttpRequest, viewer: Viewer) -> HttpResponse:
         "page": page,
         "rows": [(each, spelling(value)) for each, value in page],
         "ranked": mark in _RANKED,
-        "narrowed": samples and start is not None and end is not None,
-        "cut_at": cut_at,
+        "narrowed": until is not None,
+        "is_cut": is_cut,
         "code": clean(code or ""),
         "back": scope.link(),
     }

@@ -15,6 +15,7 @@ from dashboard.operations.retention import apply_retention, forget_sessions
 from dashboard.server.redis_relay import relay
 from handoffs import clock
 from handoffs.actions.deletion import finish_deletions
+from handoffs.indexes.blocks import count_blocks
 from handoffs.ingest.trace_heartbeats import store_heartbeats
 from handoffs.ingest.traces import end_silent_traces, infer_due
 from handoffs.problems.history import learn_from_history
@@ -40,6 +41,7 @@ JOBS: list[tuple[Job, float]] = [
 CHORES: list[tuple[Job, float]] = [
     (deliver_notifications, 1),
     (review_runs, 1),
+    (count_blocks, 2),
     (learn_from_history, 10),
     (finish_deletions, 10),
     (apply_retention, 60),

@@ -9,7 +9,6 @@ import gzip
 import json
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date
 from typing import IO, Any
 
@@ -20,6 +19,7 @@ from django.db.migrations.recorder import MigrationRecorder
 
 from handoffs.protocol.json_values import Json, clean
 from handoffs.protocol.refusals import MIB, Refused
+from handoffs.store import sql
 
 _VERSION = 1
 _SCRATCH_APP = "operations"
@@ -31,7 +31,7 @@ _ROWS_AT_ONCE = 20
 def write_backup(file: IO[bytes], header: Json) -> int:
     """One consistent moment, taken while servers go on writing. Returns the number of rows."""
     count = 0
-    with _one_moment(), gzip.open(file, "wt", compresslevel=3) as out:
+    with sql.one_moment(), gzip.open(file, "wt", compresslevel=3) as out:
         applied = sorted(MigrationRecorder(connection).applied_migrations())
         if not applied:
             raise Refused("empty", "There is nothing to back up: check TRANSOM_DATA_DIR and DATABASE_URL.")
@@ -68,21 +68,6 @@ def read_backup(file: IO[bytes]) -> tuple[Json, int]:
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, LookupError) as error:
         raise Refused("invalid_body", f"This is not a whole backup, and nothing was restored: {error}") from None
     return header, count
-
-
-@contextmanager
-def _one_moment() -> Iterator[None]:
-    if connection.vendor == "sqlite":
-        # atomic() would take the write lock, and stop ingest for as long as the backup takes.
-        connection.cursor().execute("BEGIN DEFERRED")
-        try:
-            yield
-        finally:
-            connection.cursor().execute("ROLLBACK")
-    else:
-        with transaction.atomic():
-            connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            yield
 
 
 def _models(migrations: list[tuple[str, str]]) -> dict[str, Any]:

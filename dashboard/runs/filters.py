@@ -3,21 +3,17 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from urllib.parse import urlencode
 
 from django.db.models import Q, QuerySet
 from django.http import QueryDict
 
-from handoffs.models import PacketRow, PresenceRow, Project, RunRow
+from handoffs.indexes.search import mentioning
+from handoffs.models import Project, RunRow
 from handoffs.problems.models import RunReview
-from handoffs.problems.queries import filter_runs
+from handoffs.problems.queries import filter_runs, unreviewed
 from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import clean
-from handoffs.queries.text_search import containing
-
-SEARCHED = 20_000
-"""How many of the latest handoffs a search reads unless asked for all, as it runs on every key and every change."""
 
 VIEWS = {
     "": ("All", Q()),
@@ -35,7 +31,7 @@ PERIODS = {
     "month": ("Last 30 days", 720),
 }
 
-_KEYS = ("q", "show", "tag", "brokenBy", "release", "problemId", "within", "since", "until", "all")
+_KEYS = ("q", "show", "tag", "brokenBy", "release", "problemId", "within", "since", "until")
 _MOST_WORDS = 8
 
 
@@ -58,8 +54,9 @@ class Filters:
     def runs(self, now: int) -> QuerySet[RunRow]:
         chosen = self.chosen
         found = RunRow.objects.filter(VIEWS.get(chosen.get("show", ""), VIEWS[""])[1], project=self.project)
-        for word in self._words:
-            found = found.filter(self._mentions(word))
+        reviews = RunReview.objects.filter(project=self.project)
+        for word in chosen.get("q", "").split()[:_MOST_WORDS]:
+            found = found.filter(mentioning(self.project.pk, word, unreviewed(self.project.pk), reviews))
         if "tag" in chosen:
             found = found.filter(tags__regex=f"(^|\n){re.escape(chosen['tag'])}(\n|$)")
         if chosen.get("within") in PERIODS:
@@ -68,34 +65,4 @@ class Filters:
         exact = (chosen.get(key) for key in ("release", "brokenBy", "problemId"))
         return filter_runs(
             self.project.pk, found, *exact, since=since, until=until, broken=chosen.get("show") == "problems"
-        )
-
-    @cached_property
-    def searched_since(self) -> int | None:
-        """When the oldest handoff that the search reads arrived. None if it reads them all."""
-        if not self._words or "all" in self.chosen:
-            return None
-        latest = PacketRow.objects.filter(project=self.project, received__isnull=False).order_by("-received")
-        arrivals = list(latest.values_list("received", flat=True)[SEARCHED - 1 : SEARCHED + 1])
-        return arrivals[0] if len(arrivals) == 2 else None
-
-    @property
-    def _words(self) -> list[str]:
-        return self.chosen.get("q", "").split()[:_MOST_WORDS]
-
-    def _mentions(self, word: str) -> Q:
-        project, since = self.project, self.searched_since
-        packets = PacketRow.objects.filter(containing(word, "source", "target", "objective"), project=project)
-        agents = PresenceRow.objects.filter(containing(word, "agent"), project=project)
-        releases = RunReview.objects.filter(containing(word, "release"), project=project).exclude(release="")
-        if since:
-            packets = packets.filter(received__gte=since)
-            recent = RunRow.objects.filter(project=project, updated__gte=since)
-            agents = agents.filter(run_id__in=recent.values("run_id"))
-        return (
-            containing(word, "name", "run_id", "tags")
-            | Q(run_id__in=PacketRow.objects.filter(project=project, packet_id=word).values("run_id"))
-            | Q(run_id__in=packets.values("run_id"))
-            | Q(run_id__in=agents.values("run_id"))
-            | Q(run_id__in=releases.values("run_id"))
         )

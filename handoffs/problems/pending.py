@@ -8,6 +8,7 @@ from django.dispatch import receiver
 from handoffs import clock
 from handoffs.actions.deletion import deleting
 from handoffs.actions.rebuild import rebuilt
+from handoffs.indexes import blocks
 from handoffs.ingest.traces import replacing
 from handoffs.models import RunRow
 from handoffs.problems.models import Occurrence, PendingRun
@@ -27,6 +28,7 @@ def _note_changed_runs(project_state: StoredProjectState, **signal: Any) -> None
 def _note_all_runs(project_id: int, **signal: Any) -> None:
     runs = RunRow.objects.filter(project_id=project_id).order_by("opened")
     _note(project_id, list(runs.values_list("run_id", flat=True)), quiet=True)
+    blocks.outdate_all(project_id)
 
 
 @receiver(deleting)

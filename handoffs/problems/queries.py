@@ -120,6 +120,10 @@ def may_have_broken(project_id: int) -> bool:
     return RunRow.objects.filter(_HAS_ERRORS, project_id=project_id, run_id__in=pending).exists()
 
 
+def unreviewed(project_id: int) -> QuerySet[PendingRun, str]:
+    return PendingRun.objects.filter(project_id=project_id).values_list("run_id", flat=True)
+
+
 def backlog(project_id: int) -> int:
     """How many runs await their review, if that is more than one batch takes."""
     count = PendingRun.objects.filter(project_id=project_id).count()

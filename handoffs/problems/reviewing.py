@@ -14,6 +14,7 @@ from itertools import chain
 import msgspec
 
 from handoffs import clock, wakeups
+from handoffs.indexes import indexing
 from handoffs.models import PACKET, RUN, PacketRow, Project, RunRow
 from handoffs.problems.causes import Sighting, sightings
 from handoffs.problems.models import PendingRun, RunReview
@@ -58,11 +59,13 @@ class _ReadRun:
     sightings: list[Sighting] = field(default_factory=list)
     summary: Summary | None = None
     quiet: bool = True
+    read: indexing.ReadRun | None = None
 
     @classmethod
     def of(cls, run: Run, version: int, lineage: Lineage) -> "_ReadRun":
         handoffs = Counter(map(route_of, lineage.packets.values()))
-        return cls(run.id, version, run.release, handoffs, list(sightings(lineage)), summarize(lineage))
+        found = list(sightings(lineage))
+        return cls(run.id, version, run.release, handoffs, found, summarize(lineage), read=(run, version, lineage))
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,8 @@ def catch_up(project_id: int, seconds: float = 0) -> None:
 def forget_runs(project_id: int, run_ids: Collection[str], now: int) -> None:
     """The caller holds the project's lock."""
     _replace(project_id, list(map(_ReadRun, run_ids)), now).save(deleting=True)
+    if not indexing.forget_runs(project_id, run_ids):
+        sql.insert(PendingRun, "run_id, quiet", [(project_id, each, True) for each in set(run_ids)])
 
 
 def _review_batch(project_id: int, now: int) -> _Outcome:
@@ -104,6 +109,9 @@ def _review_batch(project_id: int, now: int) -> _Outcome:
     pending = PendingRun.objects.filter(project_id=project_id).order_by("id")
     waiting = dict(pending.values_list("run_id", "id")[: _BATCH_RUNS + 1])
     runs = list(_read(project_id, waiting))
+    changed = indexing.index_runs(project_id, {run.id: run.read for run in runs})
+    # No run has this version, so these stay in the queue.
+    runs = [replace(run, version=-1) if run.id in changed else run for run in runs]
     asked, more = time.monotonic(), len(runs) < len(waiting)
 
     def store(project_state: StoredProjectState) -> float:

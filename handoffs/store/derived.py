@@ -42,7 +42,7 @@ def save(project_id: int, version: int, changes: Changes) -> None:
     sql.upsert(PresenceRow, "run_id, agent", "state", presences)
     claims = [(project_id, packet_id, claim, seq) for (claim, packet_id), seq in changes.claims.items()]
     sql.upsert(ClaimRow, "packet_id, claim", "seq", [row for row in claims if row[3] is not None])
-    sql.release_claims([row[:3] for row in claims if row[3] is None])
+    sql.delete_each(ClaimRow, "packet_id, claim", [row[:3] for row in claims if row[3] is None])
     if emptied := [run.id for run in changes.runs.values() if not run.events]:
         sql.delete(RunRow, project_id, "run_id", emptied)
         sql.delete(PresenceRow, project_id, "run_id", emptied)

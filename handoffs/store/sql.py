@@ -1,11 +1,12 @@
 """All of Transom's raw SQL. The write path works on sets of rows, where the ORM would cost more than the database."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
 import msgspec
-from django.db import connection
+from django.db import connection, transaction
 from more_itertools import chunked
 
 Table = type[Any]
@@ -17,6 +18,20 @@ def select(table: Table, columns: str, project_id: int, key: str, values: Collec
     """The rows of a project whose key is one of the values."""
     for where, parameters in _matching(project_id, key, values):
         yield from _rows(f"SELECT {columns} FROM {table._meta.db_table} WHERE {where}", *parameters)
+
+
+def between(table: Table, columns: str, project_id: int, key: str, start: int, end: int) -> list[tuple[Any, ...]]:
+    """The rows of a project whose key is from `start` up to `end`, in its order."""
+    where = f"project_id = %s AND {key} >= %s AND {key} < %s"
+    return _rows(f"SELECT {columns} FROM {table._meta.db_table} WHERE {where} ORDER BY {key}", project_id, start, end)
+
+
+def delete_each(table: Table, key: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Rows are the project's id and a key of several columns."""
+    where = " AND ".join(f"{column} = %s" for column in ("project_id", *key.split(", ")))
+    if rows:
+        with connection.cursor() as cursor:
+            cursor.executemany(f"DELETE FROM {table._meta.db_table} WHERE {where}", rows)
 
 
 def delete(table: Table, project_id: int, key: str, values: Collection[Any]) -> None:
@@ -60,6 +75,24 @@ def upsert(table: Table, key: str, columns: str, rows: Sequence[tuple[Any, ...]]
         records = msgspec.json.encode([dict(zip(keys, row, strict=True)) for row in rows]).decode()
         with connection.cursor() as cursor:
             cursor.execute(f"INSERT INTO {name} ({names}) {source} {on_conflict}", [records])
+
+
+@contextmanager
+def one_moment() -> Iterator[None]:
+    """Every read inside sees the same commits, and no writer waits for it."""
+    if connection.in_atomic_block:
+        yield
+    elif connection.vendor == "sqlite":
+        # atomic() would take the write lock.
+        connection.cursor().execute("BEGIN DEFERRED")
+        try:
+            yield
+        finally:
+            connection.cursor().execute("ROLLBACK")
+    else:
+        with transaction.atomic():
+            connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            yield
 
 
 def lock_project(project_id: int, lock: bool = True) -> tuple[int, int, int, str]:
@@ -112,12 +145,6 @@ def newest_contracts(project_id: int) -> list[tuple[Any, ...]]:
     newest = "SELECT MAX(version) FROM contract WHERE project_id = one.project_id AND name = one.name"
     query = f"SELECT name, version, body, since FROM contract one WHERE project_id = %s AND version = ({newest})"
     return _rows(f"{query} ORDER BY name", project_id)
-
-
-def release_claims(rows: Sequence[tuple[int, str, str]]) -> None:
-    if rows:
-        with connection.cursor() as cursor:
-            cursor.executemany("DELETE FROM claim WHERE project_id = %s AND packet_id = %s AND claim = %s", rows)
 
 
 def _rows(query: str, *parameters: Any) -> list[tuple[Any, ...]]:

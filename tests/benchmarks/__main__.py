@@ -14,6 +14,7 @@ BENCHMARKS = [
     "ingest",
     "spans",
     "storage",
+    "figures",
     "growth",
     "viewers",
     "start",

@@ -25,7 +25,6 @@ PAGES = [
     "settings/",
     "settings/audit/",
 ]
-FULL_SEARCH = "?q=no-such-words&all=1"
 EVENTS_A_RUN = 250
 
 
@@ -64,7 +63,7 @@ def measure():
         server.http.get(server.sign_in_link())
         for size in (100_000, 1_000_000):
             fill(server.api(), (size - stored) // EVENTS_A_RUN)
-            pages.append({path: page_seconds(server, path) for path in (*PAGES, FULL_SEARCH)})
+            pages.append({path: page_seconds(server, path) for path in PAGES})
             rates.append(median(events_per_second(server.api(), bodies(40, 50)) for _ in range(3)))
             stored = size + 30_000 + len(pages[0]) * 7 * EVENTS_A_RUN
     small, large = pages
@@ -76,5 +75,3 @@ def measure():
     )
     value = f"{large[worst] / small[worst]:.1f} times ({large[worst] * 1000:.0f} ms, `/{worst}`)"
     yield Figure(f"The page that slows most of {len(PAGES)}, likewise", "2 times slower", value)
-    value = f"{large[FULL_SEARCH] / small[FULL_SEARCH]:.1f} times ({large[FULL_SEARCH] * 1000:.0f} ms)"
-    yield Figure("A search that is asked to read every handoff, likewise", "2 times slower", value)

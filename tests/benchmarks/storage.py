@@ -21,13 +21,19 @@ WORKLOADS = {
 }
 
 
+def ask(server, query):
+    """One value from its database."""
+    url = server.environment.get("DATABASE_URL")
+    connected = psycopg.connect(url) if url else sqlite3.connect(next((server.folder / "data").glob("*.sqlite3")))
+    with closing(connected) as database:
+        return database.execute(query).fetchone()[0]
+
+
 def database_bytes(server):
     """With indexes and free pages, and without the write-ahead log, which is used again."""
-    if url := server.environment.get("DATABASE_URL"):
-        with psycopg.connect(url) as database:
-            return database.execute("SELECT pg_database_size(current_database())").fetchone()[0]
-    with closing(sqlite3.connect(next((server.folder / "data").glob("*.sqlite3")))) as database:
-        return database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
+    if server.environment.get("DATABASE_URL"):
+        return ask(server, "SELECT pg_database_size(current_database())")
+    return ask(server, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
 
 
 def measure():

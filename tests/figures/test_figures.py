@@ -3,7 +3,7 @@ from html import unescape
 
 import pytest
 
-from dashboard.figures import scope
+from dashboard.figures import views
 from handoffs.models import Project
 from tests.postmortems.stories import refund
 from tests.support.agents import START, Agents
@@ -152,18 +152,18 @@ def test_every_figure_leads_to_what_is_behind_it(agents, signed_in):
     assert writer not in failures
 
 
-def test_the_page_says_when_it_counts_only_the_latest(api, signed_in, monkeypatch):
-    monkeypatch.setattr(scope, "MOST_PACKETS", 1)
+def test_a_list_says_when_it_holds_only_the_latest(api, signed_in, monkeypatch):
+    monkeypatch.setattr(views, "MOST_LISTED", 1)
     for number, target in enumerate(("earlier", "later")):
         agents = Agents(api())
         agents.seconds = 100 * number
         agents.hand_off(target=target)
     viewer = signed_in()
 
-    capped, whole = (viewer.get(f"/p/support/routes/{query}").text for query in ("", "?uncapped=1"))
+    capped, whole = (viewer.get(f"/p/support/routes/behind/?of=sent{query}").text for query in ("", "&uncapped=1"))
 
-    assert ("<bdi>earlier" in capped, "<bdi>later" in capped, "Count the whole period" in capped) == (False, True, True)
-    assert ("<bdi>earlier" in whole, "Count the whole period" in whole) == (True, False)
+    assert ("<bdi>earlier" in capped, "<bdi>later" in capped, "List them all" in capped) == (False, True, True)
+    assert ("<bdi>earlier" in whole, "List them all" in whole) == (True, False)
 
 
 @pytest.mark.parametrize("timestamp", ["0001-01-03T00:00:00Z", "1970-01-01T00:00:01Z", "9999-12-01T00:00:00Z"])

@@ -4,6 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from handoffs.problems.reviewing import catch_up
 from tests.runs.stories import deliver, refund
 from tests.runs.test_run_page import words
 from tests.support.agents import Agents
@@ -55,16 +56,12 @@ def test_runs_are_found_by_what_people_remember(two_runs, listed, query, expecte
     assert runs(listed(**query)) == expected.split()
 
 
-def test_a_search_says_when_it_left_old_objectives_out_and_can_read_them_all(api, listed, clock, monkeypatch):
-    monkeypatch.setattr("dashboard.runs.filters.SEARCHED", 2)
+def test_a_search_finds_reviewed_runs_and_those_that_wait_for_it(api, listed, project):
     for run in ("old", "middle", "new"):
-        assert "Search them all" not in listed(q="annual").text
+        catch_up(project.pk)
         Agents(api(), run).hand_off(objective="Set the annual report")
-        clock.advance(1)
 
-    assert runs(listed(q="annual")) == ["new", "middle"]
-    assert 'href="?q=annual&amp;all=1">Search them all' in listed(q="annual").text
-    assert runs(listed(q="annual", all=1)) == ["new", "middle", "old"]
+    assert runs(listed(q="annual")) == runs(listed(q="annual", all=1)) == ["new", "middle", "old"]
     assert runs(listed(q="old-p1")) == runs(listed(q="old")) == ["old"]
 
 

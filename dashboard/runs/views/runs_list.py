@@ -11,7 +11,7 @@ from dashboard.accounts.access import Viewer, project_page, render_page
 from dashboard.connecting.arrivals import WITHOUT_AGENT
 from dashboard.live.feeds import live_page, live_url
 from dashboard.problems.charts import chart_of
-from dashboard.runs.filters import PERIODS, SEARCHED, VIEWS, Filters
+from dashboard.runs.filters import PERIODS, VIEWS, Filters
 from dashboard.runs.status import statuses
 from handoffs import clock
 from handoffs.actions.escalations import raised
@@ -82,8 +82,6 @@ def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
         "searched_breaker": searched in breakers and "brokenBy" not in chosen and link(q=None, brokenBy=searched),
         "older": link(before=rows[-2].opened) if len(rows) > PAGE else None,
         "newest": link() if before else None,
-        "searched": SEARCHED if filters.searched_since else None,
-        "search_all": link(all=1),
         "without": {key: link(**{key: None}) for key in ("tag", "problemId")},
         # Each is completed by the template.
         "with": {key: f"{link(**{key: None})}&{key}=".replace("?&", "?") for key in ("tag", "release", "brokenBy")},

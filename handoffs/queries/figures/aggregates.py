@@ -1,16 +1,18 @@
-"""Sums, rates and percentiles over samples. A figure with nothing to count is None, never zero."""
+"""Sums, rates and percentiles over tallies. A figure with nothing to count is None, never zero."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from math import ceil
+from itertools import chain
+from typing import Literal
 
 from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import Json
 from handoffs.protocol.usage import Usage, total
-from handoffs.queries.figures.samples import Route, Sample
+from handoffs.queries.figures.percentiles import nearest_rank
+from handoffs.queries.figures.samples import Route
+from handoffs.queries.figures.tallies import Tallies, Tally, added, by_route, doubles, faults
 from handoffs.queries.figures.turning_points import turn_for_the_worse
 
 _FLAKY_FROM = 0.1
@@ -43,31 +45,47 @@ class Break:
     route: Route | None
     code: str
     runs: int
-    latest: Sample
+    latest: int
 
 
 class Aggregate:
-    def __init__(self, samples: Sequence[Sample]) -> None:
-        """`samples` are oldest first."""
-        self.samples = samples
-        self.sums: defaultdict[str, float] = defaultdict(int)
-        for marks, times in Counter([each.marks for each in samples]).items():
-            for name, amount in marks:
-                self.sums[name] += amount * times
+    def __init__(self, stretches: Sequence[Tallies]) -> None:
+        """`stretches` follow each other in time. Flakiness and turns for the worse are those of a single route."""
+        self._stretches = stretches
+        self._percentiles: dict[tuple[str, int], float | None] = {}
+
+    @classmethod
+    def of_route(cls, route: Route, tallies: list[Tally]) -> "Aggregate":
+        aggregate = cls([Tallies({route: each}) for each in tallies])
+        aggregate._tallies = tallies
+        return aggregate
+
+    @cached_property
+    def _tallies(self) -> list[Tally]:
+        return [each.whole for each in self._stretches if each.routes]
+
+    @cached_property
+    def sums(self) -> defaultdict[str, float]:
+        return added(self._tallies)
+
+    @property
+    def period(self) -> tuple[int, int] | None:
+        """The times of the first sample and the last."""
+        return (self._tallies[0].first or 0, self._tallies[-1].last or 0) if self._tallies else None
 
     def ratio(self, name: str) -> float | None:
         above, below = RATIOS[name]
         return self.sums[above] / self.sums[below] if self.sums[below] else None
 
     def ack_ms(self, percentile: int) -> float | None:
-        return _nearest_rank(self._acks, percentile)
+        return self._percentile("acks", percentile)
 
     def completion_ms(self, percentile: int) -> float | None:
-        return _nearest_rank(self._completions, percentile)
+        return self._percentile("completions", percentile)
 
     @cached_property
     def usage(self) -> Usage:
-        return total(each.usage for each in self.samples) or Usage()
+        return total(each.usage for each in self._tallies) or Usage()
 
     @cached_property
     def flakiness(self) -> float | None:
@@ -82,11 +100,15 @@ class Aggregate:
     def worse_since(self) -> int | None:
         """When it began to break far more often, if it still does."""
         index = turn_for_the_worse(self._outcomes)
-        return None if index is None else self._settled[index].at
+        if index is None:
+            return None
+        return memoryview(b"".join(each.times for each in self._tallies)).cast("q")[index]
 
     def by_route(self) -> dict[Route, "Aggregate"]:
         """Those that got worse first, then the flaky, then the most broken, then the busiest."""
-        aggregates = {route: Aggregate(samples) for route, samples in _grouped(self.samples).items()}
+        aggregates = {
+            route: Aggregate.of_route(route, tallies) for route, tallies in by_route(self._stretches).items() if route
+        }
         sent = [route for route, aggregate in aggregates.items() if aggregate.sums["sent"]]
         return {
             route: aggregates[route] for route in sorted(sent, key=lambda route: (aggregates[route]._rank(), route))
@@ -94,12 +116,12 @@ class Aggregate:
 
     def first_breaks(self) -> list[Break]:
         """The commonest first."""
-        kinds: defaultdict[tuple[Route | None, str], list[Sample]] = defaultdict(list)
-        for each in self.samples:
-            if each.fault:
-                kinds[each.route, each.fault].append(each)
-        breaks = [Break(route, code, len(found), found[-1]) for (route, code), found in kinds.items()]
-        return sorted(breaks, key=lambda each: (-each.runs, -each.latest.at))
+        breaks = [
+            Break(route, code, *found)
+            for route, tallies in by_route(self._stretches).items()
+            for code, found in faults(chain.from_iterable(each.faults.items() for each in tallies)).items()
+        ]
+        return sorted(breaks, key=lambda each: (-each.runs, -each.latest, each.route or (), each.code))
 
     def route_view(self) -> Json:
         worse = None if self.worse_since is None else timestamps.iso(self.worse_since)
@@ -134,34 +156,16 @@ class Aggregate:
         flakiness = (self.flakiness or 0) if self.flaky else 0
         return self.worse_since is None, -flakiness, -self.sums["broken"] / self.sums["sent"], -self.sums["sent"]
 
-    @cached_property
-    def _acks(self) -> list[float]:
-        return sorted(each.ack_ms for each in self.samples if each.ack_ms is not None)
+    def _percentile(self, series: Literal["acks", "completions"], percentile: int) -> float | None:
+        if (series, percentile) not in self._percentiles:
+            values = [doubles(getattr(each, series)) for each in self._tallies]
+            self._percentiles[series, percentile] = nearest_rank(values, percentile)
+        return self._percentiles[series, percentile]
 
     @cached_property
-    def _completions(self) -> list[float]:
-        return sorted(each.completion_ms for each in self.samples if each.completion_ms is not None)
-
-    @cached_property
-    def _settled(self) -> list[Sample]:
-        return [each for each in self.samples if ("sound", 1) in each.marks or ("broken", 1) in each.marks]
-
-    @cached_property
-    def _outcomes(self) -> list[bool]:
-        return [("broken", 1) in each.marks for each in self._settled]
+    def _outcomes(self) -> bytes:
+        return b"".join(each.outcomes for each in self._tallies)
 
     @cached_property
     def _flips(self) -> int:
-        return sum(before != after for before, after in pairwise(self._outcomes))
-
-
-def _grouped(samples: Iterable[Sample]) -> dict[Route, list[Sample]]:
-    routes: defaultdict[Route, list[Sample]] = defaultdict(list)
-    for each in samples:
-        if each.route:
-            routes[each.route].append(each)
-    return routes
-
-
-def _nearest_rank(ordered: list[float], percentile: int) -> float | None:
-    return ordered[ceil(len(ordered) * percentile / 100) - 1] if ordered else None
+        return self._outcomes.count(b"\0\1") + self._outcomes.count(b"\1\0")

@@ -6,8 +6,9 @@ simply those with its mark.
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import lru_cache
+
+from msgspec import Struct, structs
 
 from handoffs.protocol.json_values import brief
 from handoffs.protocol.lineage import Lineage
@@ -17,13 +18,14 @@ from handoffs.protocol.usage import Usage, total
 from handoffs.queries.run_batches import StoredRun
 
 Route = tuple[str, str]
-Marks = tuple[tuple[str, float], ...]
+Marks = tuple[tuple[str, int | float], ...]
 
 _GAPS = frozenset({"underspecified", "context_diluted", "contract_breach", "incomplete_trace"})
 
 
-@dataclass(frozen=True, slots=True)
-class Sample:
+class Sample(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """It is stored as an array, so a new field goes last."""
+
     at: int
     run_id: str
     marks: Marks
@@ -48,7 +50,7 @@ def samples_of(stored: StoredRun) -> list[Sample]:
     escalated = {each.packet_id for each in stored.escalations}
     samples = [_of_packet(lineage, packet, packet.id in escalated) for packet in lineage.packets.values()]
     if "untimed" in run.tags:
-        samples = [replace(each, ack_ms=None, completion_ms=None) for each in samples]
+        samples = [structs.replace(each, ack_ms=None, completion_ms=None) for each in samples]
     for each in stored.escalations:
         packet = lineage.packets.get(each.packet_id or "")
         outcome = each.decision or each.state
