@@ -1,5 +1,6 @@
 """Fixtures. `agents`, `api` and `signed_in` work in this process; `server` and `page` use a real one."""
 
+import gc
 import shutil
 
 import pytest
@@ -23,7 +24,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 BROWSER_PATIENCE_MS = 90_000
-CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# The first has no window, tabs or profile to set up for each test.
+CHROMIUMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+
+
+def pytest_collection_finish():
+    """As in the server, the collector need not walk all that is loaded after every 700 new objects."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
 
 
 class Clock:
@@ -108,7 +123,7 @@ def start_server(tmp_path):
 def browser():
     # Playwright keeps an event loop running in this thread, in which Django refuses to query: keep tests that use
     # the browser in modules apart from those that use `db`.
-    executable = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    executable = next(filter(None, map(shutil.which, CHROMIUMS)), None)
     if executable is None:
         pytest.skip("Chromium is not installed")
     from playwright.sync_api import expect, sync_playwright

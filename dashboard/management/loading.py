@@ -16,6 +16,8 @@ def without_collecting() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        # By default Python looks for cycles every 700 objects, and so walks the cached runs all day.
+        gc.set_threshold(50_000, 10, 10)
         gc.enable()
 
 

@@ -103,7 +103,7 @@ def test_from_a_link_to_required_sign_on_and_through_a_backup(browser, start_ser
     server.kill()
     (tmp_path / "restored").mkdir()
     strict = Server(tmp_path / "restored", **environment, TRANSOM_REQUIRE_SSO="true", TRANSOM_REQUIRE_SECOND_FACTOR="1")
-    strict.run("restore", str(tmp_path / "backup"))
+    strict.restore(tmp_path / "backup")
     request.addfinalizer(strict.start().kill)
     with socket_of(strict, boss) as socket:
         assert_closes(socket)

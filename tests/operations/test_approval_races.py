@@ -142,7 +142,7 @@ def test_a_backup_holds_the_keys_the_rules_and_the_approvals_so_far(servers, age
     kid = servers[0].run("proof-key", "rotate").stdout.split()[-1].rstrip(".")
     servers[0].run("backup", str(tmp_path / "backup"))
     restored = Server(tmp_path, DATABASE_URL="", REDIS_URL="")
-    restored.run("restore", str(tmp_path / "backup"))
+    restored.restore(tmp_path / "backup")
 
     try:
         ana_there, ben_there = (through(restored, each) for each in (ana, ben))

@@ -123,8 +123,10 @@ def test_metrics_are_off_without_a_token(client, db):
 
 def test_large_libraries_are_not_loaded_until_they_are_needed(tmp_path):
     code = "import sys, dashboard.asgi, dashboard.urls, dashboard.jobs.schedule; print(*sys.modules)"
+    server = Server(tmp_path, DATABASE_URL="", REDIS_URL="")
+    server.forks = False
 
-    modules = Server(tmp_path, DATABASE_URL="", REDIS_URL="").run("shell", "--no-imports", "-c", code).stdout.split()
+    modules = server.run("shell", "--no-imports", "-c", code).stdout.split()
 
     assert {"dashboard.server.redis_relay", "celery", "redis", "prometheus_client", "jwt"}.intersection(modules) == {
         "dashboard.server.redis_relay"

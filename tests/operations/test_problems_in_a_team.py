@@ -36,7 +36,7 @@ def test_two_servers_count_each_packet_once_and_a_backup_keeps_it_all(team, tmp_
     (tmp_path / "restored").mkdir()
     restored = Server(tmp_path / "restored", DATABASE_URL="", REDIS_URL="")
     team.members.append(restored)
-    restored.run("restore", str(tmp_path / "backup"))
+    restored.restore(tmp_path / "backup")
     after = Team(through(restored.start(), senders[0].api))
     assert after.problems() == [ignored]
     assert " 40 handoffs" in after.findings(without("topic"))[0]["message"]

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 from functools import cache
@@ -13,10 +14,11 @@ import httpx
 from django.apps import apps
 from websockets.sync.client import connect
 
-from tests.support import commands, migrated, postgres
+from tests.support import commands, forked, migrated, postgres
 from tests.support.agents import Api
 
 ROOT = Path(__file__).resolve().parents[2]
+COMMAND = [sys.executable, str(ROOT / "manage.py")]
 PATIENCE = 120
 """Seconds to wait for what must happen. It only ends a test that has failed, so it allows for a loaded machine."""
 
@@ -28,10 +30,12 @@ def free_port():
 
 def eventually(check, seconds=PATIENCE):
     """The first truthy result of `check`."""
-    give_up = time.monotonic() + seconds
+    began = time.monotonic()
     while not (result := check()):
-        assert time.monotonic() < give_up, "it never happened"
-        time.sleep(0.03)
+        waited = time.monotonic() - began
+        assert waited < seconds, "it never happened"
+        # Asking at full speed all through a long wait would slow down what is waited for.
+        time.sleep(min(0.02 + waited / 20, 0.25))
     return result
 
 
@@ -44,8 +48,10 @@ class Server:
         self._postgres = None if "DATABASE_URL" in environment else os.environ.get("DATABASE_URL")
         if self._postgres:
             self.environment["DATABASE_URL"] = postgres.new_database(self._postgres)
-        self.command = [sys.executable, str(ROOT / "manage.py")]
-        self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False)
+        self.command = COMMAND
+        # A fork starts sooner, but a benchmark must measure a fresh process.
+        self.forks = "PYTEST_CURRENT_TEST" in os.environ
+        self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, verify=False)
         self.api = cache(self._api)
 
     def start(self, *arguments, empty=False):
@@ -53,8 +59,7 @@ class Server:
         if not empty:
             self._fill_database()
         with self.log.open("a") as log:
-            command = [*self.command, "serve", "--port", str(self.port), *arguments]
-            self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
+            self.process = self.launch(["serve", "--port", str(self.port), *arguments], log, log)
         eventually(self._is_ready)
         return self
 
@@ -64,9 +69,24 @@ class Server:
 
     def run(self, *words, check=True):
         """Run a command against the same data."""
-        done = subprocess.run([*self.command, *words], env=self.environment, capture_output=True, text=True)
+        with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+            status = self.launch(words, stdout, stderr).wait()
+            stdout.seek(0)
+            stderr.seek(0)
+            done = subprocess.CompletedProcess(words, status, stdout.read(), stderr.read())
         assert not check or done.returncode == 0, done.stderr
         return done
+
+    def restore(self, backup):
+        """Into a database that is migrated already, which only a backup of today's tables fits."""
+        self._fill_database()
+        self.run("restore", str(backup))
+
+    def launch(self, words, stdout, stderr, **environment):
+        environment = self.environment | environment
+        if self.forks and self.command == COMMAND:
+            return forked.Forked(words, environment, stdout, stderr)
+        return subprocess.Popen([*self.command, *words], env=environment, stdout=stdout, stderr=stderr)
 
     def _api(self, role="agent", project="default"):
         return Api(self.http, self._ask("token", "create", "--project", project, "--role", role, "--name", role))

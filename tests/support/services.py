@@ -86,9 +86,8 @@ class Worker:
     def __init__(self, server, folder):
         folder.mkdir()
         self.log = folder / "worker.log"
-        environment = server.environment | {"TRANSOM_DATA_DIR": str(folder), "TRANSOM_LOG_LEVEL": "info"}
         with self.log.open("w") as log:
-            self.process = subprocess.Popen([*server.command, "worker"], env=environment, stdout=log, stderr=log)
+            self.process = server.launch(["worker"], log, log, TRANSOM_DATA_DIR=str(folder), TRANSOM_LOG_LEVEL="info")
 
     def kill(self):
         self.process.kill()

@@ -1,4 +1,3 @@
-import gc
 import json
 import socket
 import sys
@@ -56,7 +55,6 @@ class Command(TransomCommand):
 
                 start_demo()
             connection.close()
-            _collect_less_often()
             _allow_many_connections()
             daphne_limits.serve(application, listener, hear_if_usual)
 
@@ -83,11 +81,6 @@ def _allow_many_connections() -> None:
         if 0 <= soft < wanted:
             with suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
-def _collect_less_often() -> None:
-    """By default Python looks for cycles every 700 objects, and so walks the cached runs all day."""
-    gc.set_threshold(50_000, 10, 10)
 
 
 def _listen(host: str, port: int) -> socket.socket:
