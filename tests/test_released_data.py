@@ -1,32 +1,28 @@
-"""What each release stored must open in this one. Add a folder for a release; never change one that is there.
+"""What each release stored must open in this one. `tests/release.py` adds a folder; never change one that is there.
 
 Each has a data folder, a backup of it, the export of its run `refund`, the OpenAPI document, and what the API
 answered at the time. The token, the password and the secret key in them were made for these files and open nothing
 else.
 """
 
-import gzip
-import json
 import tarfile
 from urllib.parse import quote
 
 import pytest
 from django.core.management import call_command
 
+from tests.approvals.payments import claims_of
+from tests.release import RELEASED, then
 from tests.support.agents import Agents, Api
 from tests.support.server import ROOT, Server
 
-RELEASES = sorted((ROOT / "tests/data/released").iterdir())
+RELEASES = sorted(RELEASED.iterdir())
 CAPTURE = sorted((ROOT / "tests/data/captures/pydantic-ai").glob("*.pb"))
 PAGES = {
     "runs/refund/post-mortem/": ["The lookup had no contract.", "Add a schema for days", "It guessed the window"],
     "runs/refund/?room=research&tab=runbook": ["Research desk", "Check the policy first."],
     "inbox/?show=decided": ["by <bdi>admin</bdi>"],
 }
-
-
-def then(release):
-    return json.loads(gzip.decompress((release / "replies.json.gz").read_bytes()))
 
 
 def cut_to(now, before):
@@ -67,10 +63,22 @@ def opened(request, release, tmp_path):
 def test_an_installation_opens_whole_and_carries_on(release, opened):
     stored = then(release)
     api = Api(opened.http, stored["token"])
+    later = stored.get("projects", {})
 
-    assert_answers_as_before(api, stored["replies"])
+    for project in (stored, *later.values()):
+        assert_answers_as_before(Api(opened.http, project["token"]), project["replies"])
     opened.run("rebuild")
-    assert_answers_as_before(api, stored["replies"])
+    for project in (stored, *later.values()):
+        assert_answers_as_before(Api(opened.http, project["token"]), project["replies"])
+
+    for name, project in later.items():
+        second = opened.api("approver", name)
+        assert second.decide(project["waiting"], "approve").json()["state"] == "approved"
+        for each in second.items("escalations"):
+            assert sorted(claims_of(second, each["escalationId"], name, verify_exp=False)["approvers"]) == [
+                "admin",
+                "approver",
+            ]
 
     csrf = opened.http.get("/sign-in/").cookies["transom_csrf"]
     person = {"username": "night-shift", "password": stored["password"], "csrfmiddlewaretoken": csrf}

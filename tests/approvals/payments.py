@@ -17,8 +17,10 @@ def outcome(reply):
     return reply.json()["state" if reply.status_code == 200 else "code"]
 
 
-def claims_of(api, escalation, project="support"):
+def claims_of(api, escalation, project="support", **checks):
     """As any holder of the public keys would check them."""
     proof = api.read(f"escalations/{escalation}")["decision"]["proof"]
     keys = jwt.PyJWKSet.from_dict(api.client.get("/.well-known/jwks.json").json())
-    return jwt.decode(proof, keys[jwt.get_unverified_header(proof)["kid"]].key, ["EdDSA"], audience=project)
+    return jwt.decode(
+        proof, keys[jwt.get_unverified_header(proof)["kid"]].key, ["EdDSA"], audience=project, options=checks
+    )
