@@ -13,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
+from tests.benchmarks import traces
 from tests.support import migrated
 from tests.support.agents import Agents, Api
 from tests.support.postgres import new_database
@@ -81,12 +82,14 @@ def shows(socket, text):
 class Load:
     """Senders over HTTP and sockets. Like a client, each sends a batch again, elsewhere, until it has a receipt."""
 
-    def __init__(self, servers, api, padding=0):
+    def __init__(self, servers, api, padding=0, exporter=False):
         self.servers, self.api, self.padding = servers, api, padding
         self.receipted, self.put_off, self.wrong = [], Counter(), []
         self._stopping, self._goal = threading.Event(), 0
-        self._pool = ThreadPoolExecutor(4)
+        self.exported, self.unanswered = [], None
+        self._pool = ThreadPoolExecutor(5)
         self._senders = [self._pool.submit(self._keep_sending, index) for index in range(4)]
+        self._senders += [self._pool.submit(self._keep_exporting)] if exporter else []
 
     def __enter__(self):
         self.progress()
@@ -100,7 +103,8 @@ class Load:
 
     def progress(self, events=50):
         self._goal = len(self.receipted) + events
-        eventually(lambda: len(self.receipted) >= self._goal)
+        traces_wanted = len(self.exported) + (len(self._senders) > 4)
+        eventually(lambda: len(self.receipted) >= self._goal and len(self.exported) >= traces_wanted)
 
     def _pause(self):
         """Full speed around each `progress`. Kept up all along, it would starve the processes that a test waits for."""
@@ -125,6 +129,27 @@ class Load:
                         break
                 else:
                     return
+
+    def _keep_exporting(self):
+        servers = itertools.cycle(self.servers)
+        with httpx.Client(timeout=60, trust_env=False) as http:
+            while not self._stopping.wait(self._pause()):
+                self.unanswered = self.unanswered or list(traces.delegating(3))
+                try:
+                    self.export(Api(http, self.api.token), next(servers))
+                except httpx.TransportError:
+                    self.put_off["unreachable"] += 1
+
+    def export(self, api, server):
+        body = traces.request_of(self.unanswered).SerializeToString()
+        reply = api.client.post(f"{server.url}/v1/traces", content=body, headers=api.headers | traces.PROTOBUF)
+        if reply.status_code == 503 and reply.headers.get("Retry-After"):
+            self.put_off["503"] += 1
+        elif (reply.status_code, reply.content) == (200, b""):
+            self.exported.append(self.unanswered[0].trace_id.hex())
+            self.unanswered = None
+        else:
+            self.wrong.append(reply.content)
 
     def _by_http(self, http, server, events):
         try:
@@ -179,6 +204,9 @@ def state(api):
 def assert_nothing_lost(server, load):
     api = through(server, load.api)
     eventually(lambda: server.http.get("/healthz").status_code == 200)
+    eventually(lambda: load.unanswered is None or load.export(api, server))
+    shown = {run["runId"]: (run["finished"], run["counts"]["packets"]) for run in api.items("runs")}
+    assert [each for each in load.exported if shown.get(each) != (True, 4)] == []
     log = api.items("events")
     stored = Counter(event["eventId"] for event in log)
     assert load.wrong == []

@@ -17,7 +17,7 @@ def test_a_server_is_killed(team):
     doomed, other = team.servers(2)
     api = other.api("admin")
     escalation = Agents(through(doomed, api)).escalate()
-    with Load([doomed, other], api) as load:
+    with Load([doomed, other], api, exporter=True) as load:
         doomed.kill()
         load.progress()
         api.decide(escalation, "approve")
@@ -29,11 +29,22 @@ def test_a_server_is_killed(team):
     assert_nothing_lost(doomed, load)
 
 
+def test_a_server_on_sqlite_is_killed_again_and_again(alone):
+    server = alone()
+    with Load([server], server.api("admin"), padding=9_000, exporter=True) as load:
+        for _ in range(2):
+            server.kill()
+            server.start()
+            load.progress(20)
+
+    assert_nothing_lost(server, load)
+
+
 def test_postgresql_crashes_and_comes_back(team, postgres):
     one, other = team.servers(2)
     api, open_inbox = one.api("admin"), inbox_socket(other)
     escalation = Agents(api).escalate()
-    with other.socket(api) as agent, Load([one, other], api) as load:
+    with other.socket(api) as agent, Load([one, other], api, exporter=True) as load:
         agent.send(json.dumps({"watch": [escalation]}))
         postgres.crash()
         try:
@@ -59,7 +70,7 @@ def test_with_redis_down_ingest_and_approvals_go_on_and_it_is_used_again_when_ba
     team.worker()
     api = one.api("admin")
     eventually(lambda: metric(one, "transom_worker_up"))
-    with Load([one, other], api) as load, inbox_socket(other)() as page, other.socket(api) as agent:
+    with Load([one, other], api, exporter=True) as load, inbox_socket(other)() as page, other.socket(api) as agent:
         team.redis.kill()
         escalation = Agents(api).escalate()
         agent.send(json.dumps({"watch": [escalation]}))
@@ -89,7 +100,7 @@ def test_sqlite_runs_out_of_room(alone):
     api = server.api("admin")
     escalation = Agents(api).escalate()
     _, unlimited = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
-    with server.socket(api) as agent, Load([server], api, padding=2_000) as load:
+    with server.socket(api) as agent, Load([server], api, padding=2_000, exporter=True) as load:
         agent.send(json.dumps({"watch": [escalation]}))
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1_500_000, unlimited))
         eventually(lambda: load.put_off["503"] and load.put_off["frame"])
