@@ -42,5 +42,5 @@ $(VENV)/.installed: pyproject.toml pins.txt | $(BIN)/pip
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml pins.txt | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint pins.txt --editable '.[$*]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint pins.txt --editable '.[$*]'
 	touch $@ $(VENV)/.installed

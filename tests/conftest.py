@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 from django.contrib.auth.models import User
+from django.contrib.contenttypes.management import create_contenttypes
+from django.db.models.signals import post_migrate
 from django.test import Client
 from hypothesis import HealthCheck, settings
 
@@ -15,6 +17,7 @@ from handoffs.actions.tokens import create_token
 from handoffs.models import Project, Role
 from tests.support.agents import START, Agents, Api
 from tests.support.server import Server
+from tests.support.services import Postgres
 
 pytest_plugins = ["tests.support.selection"]
 
@@ -39,6 +42,13 @@ def pytest_collection_finish():
     """As in the server, the collector need not walk all that is loaded after every 700 new objects."""
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup):
+    """Django would fill two tables again after each test that commits. Transom reads neither."""
+    post_migrate.disconnect(create_contenttypes)
+    post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
 
 
 class Clock:
@@ -117,6 +127,13 @@ def start_server(tmp_path):
     yield start
     for each in servers:
         each.kill()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    started = Postgres()
+    yield started.start()
+    started.remove()
 
 
 @pytest.fixture(scope="module")

@@ -46,7 +46,7 @@ def send_spans(api, files):
     return [(each["source"], each["target"], each["status"]) for each in api.items(f"runs/{run}/packets")]
 
 
-@pytest.fixture(params=["data folder", "backup"])
+@pytest.fixture(params=["data folder", pytest.param("backup", marks=pytest.mark.database)])
 def opened(request, release, tmp_path):
     if request.param == "backup":
         server = Server(tmp_path)

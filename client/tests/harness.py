@@ -22,10 +22,12 @@ PATIENCE = 180
 
 
 def eventually(read):
-    deadline = time.monotonic() + PATIENCE
+    began = time.monotonic()
     while not (value := read()):
-        assert time.monotonic() < deadline, f"not within {PATIENCE} s"
-        time.sleep(0.03)
+        waited = time.monotonic() - began
+        assert waited < PATIENCE, f"not within {PATIENCE} s"
+        # Asking at full speed all through a long wait would slow down what is waited for.
+        time.sleep(min(0.03 + waited / 10, 0.25))
     return value
 
 
@@ -82,7 +84,7 @@ class Server:
     def _is_healthy(self):
         assert self.process.poll() is None, self.log.read_text()
         with suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/healthz").is_success
+            return httpx.get(f"{self.url}/healthz", verify=False).is_success
         return False
 
     def _create_token(self, role, *more):

@@ -96,5 +96,6 @@ class World(Tenant):
             if "project_id" in fields:
                 if model is Token:
                     fields.remove("last_used_at")
-                rows[model.__name__] = list(model.objects.filter(project=self.project).order_by("pk").values(*fields))
+                ours = model.objects.filter(project_id=self.project.pk)
+                rows[model.__name__] = list(ours.order_by("pk").values(*fields))
         return rows

@@ -97,7 +97,9 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(start_serv
     agents.work(agents.hand_off(consumes=[packet]), "failed")
     known = {"run_id": "r1", "packet_id": packet, "escalation_id": agents.escalate(proposal={}), "name": "refund"}
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/api/v1/openapi.json", "--checks", checks]
+    # Hypothesis makes so many objects that Python's default has it spend much of its time looking for garbage.
+    launcher = "import gc; gc.set_threshold(100_000); from schemathesis.cli import schemathesis; schemathesis()"
+    command = [sys.executable, "-c", launcher, "run", f"{server.url}/api/v1/openapi.json", "--checks", checks]
     command += ["--header", f"Authorization: Bearer {api.token}", "--request-timeout", "90", "--no-color"]
     command += ["--generation-deterministic", "--max-examples", "15", "--suppress-health-check", "all"]
     command += ["--continue-on-failure"]
@@ -108,7 +110,8 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(start_serv
     first_pass = ["--phases", "examples,coverage,fuzzing", "--exclude-path", "/v1/heartbeat"]
 
     # Made-up ids reach only the 404s, so a second pass uses those of things that exist.
-    for parameters, flags in (({}, first_pass), (known, ["--phases", "fuzzing"])):
+    second_pass = ["--phases", "fuzzing", "--include-path-regex", r"\{|/v1/heartbeat"]
+    for parameters, flags in (({}, first_pass), (known, second_pass)):
         fixed = [f'"path.{name}" = "{value}"' for name, value in parameters.items()]
         (tmp_path / "schemathesis.toml").write_text("\n".join(["[parameters]", '"query.wait" = 0', *fixed]))
         done = subprocess.run([*command, *flags], cwd=tmp_path, env=environment, capture_output=True, text=True)

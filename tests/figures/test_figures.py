@@ -166,6 +166,7 @@ def test_a_list_says_when_it_holds_only_the_latest(api, signed_in, monkeypatch):
     assert ("<bdi>earlier" in whole, "List them all" in whole) == (True, False)
 
 
+@pytest.mark.database
 @pytest.mark.parametrize("timestamp", ["0001-01-03T00:00:00Z", "1970-01-01T00:00:01Z", "9999-12-01T00:00:00Z"])
 def test_a_wild_clock_does_not_break_the_charts(agents, signed_in, timestamp):
     agents.hand_off()

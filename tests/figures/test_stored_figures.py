@@ -156,6 +156,7 @@ def hand_off_some(agents, chance):
     return agents.events
 
 
+@pytest.mark.database
 @pytest.mark.parametrize("seed", range(2))
 def test_they_are_those_of_a_scan_whatever_happens(api, project, clock, seed):
     chance, client, late, teams = random.Random(seed), api(), [], []

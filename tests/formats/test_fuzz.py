@@ -58,6 +58,7 @@ def read_back(importer, receipt):
         importer.packets(run)
 
 
+@pytest.mark.database
 @pytest.mark.parametrize("name", RECORDINGS)
 def test_a_mutated_record_costs_no_other(elsewhere, name):
     items = RECORDINGS[name][:30]
@@ -77,6 +78,7 @@ def test_a_mutated_record_costs_no_other(elsewhere, name):
         read_back(importer, importer.upload(name, items) if name != "whole" else {})
 
 
+@pytest.mark.database
 @pytest.mark.parametrize(
     "path", [*JSON_FILES, MAILMAN / "traces.db", DATA / "captures/openai-agents/009.pb"], ids=lambda path: path.name
 )

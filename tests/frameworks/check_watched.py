@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 from urllib.parse import quote
-from uuid import uuid4
 
 import pytest
 from apps import EXPECTED, declared
@@ -41,8 +40,7 @@ def client(tmp_path_factory):
 
 @pytest.fixture
 def token(transom):
-    create = ["token", "create", "--project", f"watched-{uuid4().hex[:8]}", "--role", "agent", "--name", "app"]
-    return subprocess.check_output([*transom.command, *create], env=transom.variables, text=True).strip()
+    return transom.new_token()
 
 
 @pytest.fixture

@@ -8,10 +8,16 @@ import subprocess
 import time
 from dataclasses import dataclass
 from urllib.parse import quote
-from uuid import uuid4
 
 import httpx
 from apps import App
+
+MAKE_TOKENS = """
+from uuid import uuid4
+from django.core.management import call_command
+for _ in range(12):
+    call_command("token", "create", "--project", f"apps-{uuid4().hex[:8]}", "--role", "agent", "--name", "apps")
+"""
 
 
 @dataclass
@@ -52,11 +58,20 @@ class Transom:
     def __init__(self, folder):
         self.command = shlex.split(os.environ.get("TRANSOM", "transom"))
         self.variables = os.environ | {"TRANSOM_DATA_DIR": str(folder)}
+        self.tokens = []
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
 
     def client(self, **headers):
-        return httpx.Client(base_url=f"http://127.0.0.1:{self.port}", headers=headers, timeout=60, trust_env=False)
+        url = f"http://127.0.0.1:{self.port}"
+        return httpx.Client(base_url=url, headers=headers, timeout=60, trust_env=False, verify=False)
+
+    def new_token(self):
+        """An agent's, in a new project. They are made in bulk, as each command takes a second to start."""
+        if not self.tokens:
+            command = [*self.command, "shell", "--no-imports", "-c", MAKE_TOKENS]
+            self.tokens = subprocess.check_output(command, env=self.variables, text=True).split()
+        return self.tokens.pop()
 
     @contextlib.contextmanager
     def serving(self):
@@ -79,9 +94,7 @@ class Transom:
     @contextlib.contextmanager
     def watching(self, framework, setting):
         """Gives a function that plays a story, in a new project, and returns its outcome and what is shown."""
-        create = ["token", "create", "--project", f"apps-{uuid4().hex[:8]}", "--role", "agent", "--name", "apps"]
-        token = subprocess.check_output([*self.command, *create], env=self.variables, text=True).strip()
-        statuses = []
+        token, statuses = self.new_token(), []
 
         def forward(body):
             headers = {"Content-Type": "application/x-protobuf"}

@@ -1,6 +1,7 @@
 """The process of one framework under one setting. It plays each story that `App` asks for, and says how it went."""
 
 import asyncio
+import gc
 import importlib
 import inspect
 import json
@@ -17,6 +18,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 HERE = Path(__file__).parent
+# By default, looking for garbage takes a good part of the time in which a framework is imported.
+gc.set_threshold(100_000)
 
 
 def play(story, arguments):

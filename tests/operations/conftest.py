@@ -1,14 +1,6 @@
 import pytest
 
 from tests.operations.team import METRICS, Team
-from tests.support.services import Postgres
-
-
-@pytest.fixture(scope="package")
-def postgres():
-    started = Postgres()
-    yield started.start()
-    started.remove()
 
 
 @pytest.fixture

@@ -21,7 +21,10 @@ from tests.support.server import Server, eventually
 
 MIB = 1024 * 1024
 
-pytestmark = pytest.mark.skipif(not Path("/proc/self/clear_refs").exists(), reason="memory is read from Linux's /proc")
+pytestmark = [
+    pytest.mark.skipif(not Path("/proc/self/clear_refs").exists(), reason="memory is read from Linux's /proc"),
+    pytest.mark.database_independent,
+]
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +112,7 @@ def test_an_early_refusal_of_traces_is_in_their_encoding(server, api, content_ty
     assert "64 MiB" in (json.loads(body)["message"] if "json" in content_type else Status.FromString(body).message)
 
 
+@pytest.mark.database
 def test_the_largest_batch_that_an_exporter_sends_is_kept_whole(server, api):
     conversation = json.dumps([{"role": "user", "parts": [{"type": "blob", "content": "A" * 21 * MIB}]}])
     attributes = [{"key": "gen_ai.input.messages", "value": {"string_value": conversation}}]
@@ -138,6 +142,7 @@ def test_a_client_that_asks_first_is_refused_before_it_sends_an_oversized_file(s
     assert b"TRANSOM_MAX_IMPORT_BYTES" in reply
 
 
+@pytest.mark.database
 def test_a_file_may_be_larger_than_a_request_and_is_not_held_whole(server, api):
     story = Agents()
     lines = (json.dumps(message(100_000, story)).encode() + b"\n" for _ in range(1_200))
@@ -157,6 +162,7 @@ def test_a_gzip_bomb_is_not_inflated_past_the_limit(server, api):
     assert any(names("TRANSOM_MAX_REQUEST_BYTES", each.json()) for each in replies)
 
 
+@pytest.mark.database
 def test_items_at_a_limit_are_stored_and_those_past_it_cost_their_neighbours_nothing(api):
     def nested(levels):
         return Agents().event("custom", deep=json.loads("[" * (levels - 2) + "]" * (levels - 2)))
@@ -169,6 +175,7 @@ def test_items_at_a_limit_are_stored_and_those_past_it_cost_their_neighbours_not
     assert names("TRANSOM_MAX_NESTING", api.post("events", b"[" * MIB).json())
 
 
+@pytest.mark.database
 def test_ten_thousand_items_are_taken_and_one_more_is_not(api):
     items = [message(1)] * 10_000
 
@@ -224,6 +231,7 @@ def test_readers_that_stall_cost_little(server, api):
         assert api.get("runs").status_code == 200
 
 
+@pytest.mark.database
 def test_many_large_requests_at_once_take_turns_and_another_project_still_gets_its_approvals(server, api):
     _, other = server.new_project()
     body = json.dumps([message(MIB) for _ in range(12)]).encode()

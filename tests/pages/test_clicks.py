@@ -3,8 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support import migrated
 from tests.support.agents import Agents
-from tests.support.services import Postgres, Redis
+from tests.support.postgres import new_database
+from tests.support.services import Redis
 
 
 @pytest.fixture
@@ -68,16 +70,16 @@ def test_clicks_while_the_server_restarts_lose_nothing(start_server, signed_in_t
 
 
 @pytest.fixture
-def shared_services():
-    postgres, redis = Postgres().start(), Redis().start()
-    yield {"DATABASE_URL": postgres.url, "REDIS_URL": redis.url}
+def shared_services(postgres):
+    database, redis = new_database(postgres.url), Redis().start()
+    migrated.fill_database(postgres.url, database)
+    yield {"DATABASE_URL": database, "REDIS_URL": redis.url}
     redis.kill()
-    postgres.remove()
 
 
 def test_a_live_page_on_postgresql_shows_what_another_server_received(shared_services, start_server, signed_in_to):
-    one = start_server(empty=True, **shared_services)
-    other = start_server(empty=True, **shared_services)
+    one = start_server(**shared_services)
+    other = start_server(**shared_services)
     agents = Agents(other.api())
     packet = agents.hand_off()
     page = signed_in_to(one, f"/p/default/runs/{agents.run}/")

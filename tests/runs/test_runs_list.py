@@ -31,6 +31,7 @@ def runs(reply):
     return re.findall(r'data-run="(.*?)"', reply.text)
 
 
+@pytest.mark.database
 @pytest.mark.parametrize(
     ("query", "expected"),
     [

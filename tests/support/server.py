@@ -49,8 +49,9 @@ class Server:
         if self._postgres:
             self.environment["DATABASE_URL"] = postgres.new_database(self._postgres)
         self.command = COMMAND
-        # A fork starts sooner, but a benchmark must measure a fresh process.
-        self.forks = "PYTEST_CURRENT_TEST" in os.environ
+        # A fork starts sooner. But a benchmark must measure a fresh process, and only that reads these variables.
+        read_at_start = any(name.startswith(("PYTHON", "MALLOC", "LC_")) for name in environment)
+        self.forks = "PYTEST_CURRENT_TEST" in os.environ and not read_at_start
         self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, verify=False)
         self.api = cache(self._api)
 
