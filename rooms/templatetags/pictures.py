@@ -38,11 +38,6 @@ def length_in(seconds: float, scene: Scene) -> str:
 
 
 @register.filter
-def seconds_in(moment: int, scene: Scene) -> float:
-    return scene.seconds(moment)
-
-
-@register.filter
 def counting_in(age: float | None, scene: Scene) -> str:
     """An age, which goes on counting while the scene is live."""
     if age is None or scene.steps:
