@@ -1,6 +1,6 @@
 """The demo's past: a week that went well, and then a release that broke the recorded app."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 
 from dashboard.demo.recording import RecordedRun, recorded_runs
@@ -39,7 +39,7 @@ def send_history(project: Project, now: int) -> None:
     catch_up(project.pk)
 
 
-def _spread(runs: list[RecordedRun] | list[Story], first: int, last: int) -> list[tuple[int, RecordedRun | Story]]:
+def _spread(runs: Sequence[RecordedRun | Story], first: int, last: int) -> list[tuple[int, RecordedRun | Story]]:
     return [(first + (last - first) * place // (len(runs) - 1), run) for place, run in enumerate(runs)]
 
 
