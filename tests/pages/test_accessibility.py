@@ -1,5 +1,6 @@
-"""One page of each kind that links lead to from the demo passes axe-core and fits the window."""
+"""One page of each kind that links lead to from the demo passes axe-core, fits the window and says "handoff"."""
 
+import re
 from urllib.parse import urlsplit
 
 import pytest
@@ -9,6 +10,8 @@ from django.urls import resolve
 from tests.support.server import eventually
 
 LINKS = "links => links.map(link => new URL(link.getAttribute('href'), location.href).href)"
+OTHER_WORD = re.compile(r".*(?<!AHP )(?<!whole )\b[Pp]ackets?\b(?!\.\w).*")
+"""Pages say "handoff", except in an event's type and where they name another format's packets."""
 
 
 def pages_of(page, server, starts):
@@ -45,6 +48,7 @@ def test_every_page_passes_axe_and_fits(start_server, browser, width, scheme):
             faults.append(f"{page.url}\n{found.generate_report()}")
         if page.evaluate("document.documentElement.scrollWidth") > width:
             faults.append(f"{page.url} is wider than the window")
+        faults += [f"{page.url} says {each!r}" for each in OTHER_WORD.findall(page.inner_text("body"))]
 
     page.close()
     assert faults == [], "\n".join(faults)
