@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 _USUAL_SWITCH, _QUICK_SWITCH = sys.getswitchinterval(), 0.000_1
 _LONGEST_PAUSE = 0.3
-_SMALL, _LARGE = 16 * 1024, 4 * 1024 * 1024
+_SMALL, _LARGE = 16_000, 4_000_000
 
 _medium_work, _large_work = threading.RLock(), threading.RLock()
 _counted = threading.Condition()
@@ -46,7 +46,7 @@ def computing(size: int) -> Iterator[None]:
     if size < _SMALL:
         yield
         return
-    turn = _large_work if size > _LARGE else _medium_work
+    turn = _large_work if size >= _LARGE else _medium_work
     if not turn.acquire(blocking=False):
         release_connection()
         turn.acquire()

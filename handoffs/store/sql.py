@@ -35,8 +35,8 @@ def delete_each(table: Table, key: str, rows: Sequence[tuple[Any, ...]]) -> None
 
 
 def delete(table: Table, project_id: int, key: str, values: Collection[Any]) -> None:
-    with connection.cursor() as cursor:
-        for where, parameters in _matching(project_id, key, values):
+    for where, parameters in _matching(project_id, key, values):
+        with connection.cursor() as cursor:
             cursor.execute(f"DELETE FROM {table._meta.db_table} WHERE {where}", parameters)
 
 
@@ -168,9 +168,10 @@ def _insert_in_sqlite(into: str, rows: Sequence[tuple[Any, ...]], on_conflict: s
 
 
 def _matching(project_id: int, key: str, values: Collection[Any]) -> Iterator[tuple[str, list[Any]]]:
+    if not values:
+        return
     if connection.vendor == "postgresql":
-        if values:
-            yield f"project_id = %s AND {key} = ANY(%s)", [project_id, list(values)]
+        yield f"project_id = %s AND {key} = ANY(%s)", [project_id, list(values)]
         return
     for chunk in chunked(values, _CHUNK):
         yield f"project_id = %s AND {key} IN ({', '.join(['%s'] * len(chunk))})", [project_id, *chunk]

@@ -104,6 +104,8 @@ def _message(raw: Any, role: str) -> Iterator[Json]:
     for part in _listed(body):
         if not isinstance(part, dict):
             texts.append(part if isinstance(part, str) else dump(part))
+        elif len(part) == 2 and part.get("type") == "text" and (text := string(part.get("content", part.get("text")))):
+            texts.append(text)
         elif call := _unwrapped(part, _CALLS, _WRAPPED_CALLS):
             calls.append(_call(call))
         elif result := _unwrapped(part, _RESULTS, _WRAPPED_RESULTS):

@@ -1,8 +1,9 @@
 """Writing the difference that an inference makes, a bounded number of events to a transaction."""
 
 import logging
-from collections.abc import Iterator
-from functools import partial
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 from itertools import chain
 
 from django.conf import settings
@@ -26,7 +27,7 @@ from handoffs.protocol.timestamps import SECOND
 from handoffs.store import log, priority, sql, traces
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.traces import Trace
-from handoffs.store.writer import writer
+from handoffs.store.writer import release_connection, writer
 
 logger = logging.getLogger(__name__)
 
@@ -40,13 +41,20 @@ _STEP_BYTES = 2 * MIB
 _STAGES = {"run.started": 0, "packet.created": 2, "packet.acknowledged": 3, "packet.terminal": 5, "run.finished": 6}
 
 
-def apply_plans(project_id: int, plans: list[Plan], contents: Contents, quiet: bool) -> set[str]:
+def apply_plans(project_id: int, plans: Iterable[Plan], contents: Contents, quiet: bool) -> set[str]:
     """Returns the traces to infer again: another inference came first, or what the trace before left has changed."""
     again: set[str] = set()
     changes = _with_contents(chain.from_iterable(map(changes_of, plans)), contents)
-    while step := _next_step(project_id, changes, contents):
-        again |= _write(project_id, step, quiet)
+    step = _next_step(project_id, changes, contents)
+    while step:
+        written = _write(project_id, step, quiet)
         contents.forget_spans()
+        # The writer now waits for the database, so this is the time to get the next step ready.
+        following = _next_step(project_id, changes, contents)
+        stale, revisions = written.result()
+        for change in step:
+            change.plan.trace.revision = revisions.get(change.plan.trace.id, -1)
+        again, step = again | stale, following
     return again
 
 
@@ -73,12 +81,21 @@ def _next_step(project_id: int, changes: Iterator[Change], contents: Contents) -
     return step
 
 
-def _write(project_id: int, step: list[Change], quiet: bool) -> set[str]:
-    events = [each for change in step for each in change.added]
-    again, revisions = writer.submit(project_id, partial(_apply, step, quiet), events, alone=quiet).result()
-    for change in step:
-        change.plan.trace.revision = revisions.get(change.plan.trace.id, -1)
-    return again
+def _write(project_id: int, step: list[Change], quiet: bool) -> Future[tuple[set[str], dict[str, int]]]:
+    """Returns once the step has been applied, when only saving it is left."""
+    applied = threading.Event()
+
+    def work(project_state: StoredProjectState) -> tuple[set[str], dict[str, int]]:
+        outcome = _apply(step, quiet, project_state)
+        project_state.settle()
+        applied.set()
+        return outcome
+
+    written = writer.submit(project_id, work, [each for change in step for each in change.added], alone=quiet)
+    written.add_done_callback(lambda _: applied.set())
+    release_connection()
+    applied.wait()
+    return written
 
 
 def _apply(step: list[Change], quiet: bool, project_state: StoredProjectState) -> tuple[set[str], dict[str, int]]:

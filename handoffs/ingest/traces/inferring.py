@@ -39,8 +39,11 @@ def infer_traces(
                 due = [each for each in due if each.id not in waiting]
             for batch in _batches(due):
                 found = contents or stored_contents(project_id)
-                with priority.computing(sum(each.facts for each in batch) * _BYTES_A_FACT):
-                    plans = Planner(project_id, found).plan(batch)
+                plans = Planner(project_id, found).plan(batch)
+                if batch[0].facts > _FACTS_AT_ONCE:
+                    # Small traces are inferred as their steps are made, in a queue that this one would hold up.
+                    with priority.computing(batch[0].facts * _BYTES_A_FACT):
+                        plans = iter(list(plans))
                 waiting |= apply_plans(project_id, plans, found, quiet)
 
 

@@ -2,12 +2,13 @@
 
 import logging
 from bisect import bisect_left, insort
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import NamedTuple
 
 import msgspec
+from more_itertools import chunked
 
 from handoffs.formats.otlp.contents import Contents
 from handoffs.formats.otlp.inference import Earlier, Inference, Planned, infer
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 NOTHING_LEFT = msgspec.msgpack.encode(Earlier())
 _MOST_FOLLOWERS = 200
+_COMPARED_AT_ONCE = 10
 
 
 class Stored(NamedTuple):
@@ -66,26 +68,30 @@ class Plan:
 class Planner:
     def __init__(self, project_id: int, contents: Contents) -> None:
         self._project_id, self._contents = project_id, contents
-        self._plans: dict[str, Plan] = {}
+        self._planned: set[str] = set()
         self._links: dict[str, list[Link]] = {}
         """Those planned here, by run and in order."""
         self._is_stored: dict[str, bool] = {}
         self._queue: list[tuple[int, str]] = []
         self._waiting: dict[str, tuple[Trace, list[SpanFacts], list[Link]]] = {}
 
-    def plan(self, due: Collection[Trace]) -> list[Plan]:
+    def plan(self, due: Collection[Trace]) -> Iterator[Plan]:
         """In order of their start, with any later traces of their conversations that they change."""
         self._enqueue(due)
-        most = len(due) + _MOST_FOLLOWERS
+        for plans in chunked(self._inferred(len(due) + _MOST_FOLLOWERS), _COMPARED_AT_ONCE):
+            self._compare_with_log(plans)
+            yield from plans
+
+    def _inferred(self, most: int) -> Iterator[Plan]:
         while self._queue:
             priority.give_way()
             trace, facts, old_links = self._waiting.pop(heappop(self._queue)[1])
-            plan = self._plans[trace.id] = Plan(trace, None, old_links=old_links)
+            plan = Plan(trace, None, old_links=old_links)
+            self._planned.add(trace.id)
             self._infer(plan, facts)
-            if len(self._plans) + len(self._waiting) < most:
-                self._enqueue(traces.load(self._project_id, self._followers(plan)).values())
-        self._compare_with_log()
-        return list(self._plans.values())
+            if len(self._planned) + len(self._waiting) < most and (followers := self._followers(plan)):
+                self._enqueue(traces.load(self._project_id, followers).values())
+            yield plan
 
     def _enqueue(self, due: Collection[Trace]) -> None:
         ids = [each.id for each in due]
@@ -127,7 +133,7 @@ class Planner:
         index = bisect_left(planned, order, key=lambda each: each.order)
         found = planned[index - 1] if index else None
         stored = self._stored(run_id, order, later=False)
-        while stored and stored.trace_id in self._plans and not (found and found.order >= stored.order):
+        while stored and stored.trace_id in self._planned and not (found and found.order >= stored.order):
             stored = self._stored(run_id, stored.order, later=False)
         return max(filter(None, (found, stored)), key=lambda each: each.order, default=None)
 
@@ -139,10 +145,10 @@ class Planner:
     def _followers(self, plan: Plan) -> set[str]:
         found = ((link, self._stored(link.run_id, link.order, later=True)) for link in plan.links)
         changed = {after.trace_id for link, after in found if after and after.given != digest(link.left)}
-        return changed.difference(self._plans, self._waiting)
+        return changed.difference(self._planned, self._waiting)
 
-    def _compare_with_log(self) -> None:
-        plans = {key: (plan, plan.inference) for key, plan in self._plans.items() if plan.inference}
+    def _compare_with_log(self, made: list[Plan]) -> None:
+        plans = {plan.trace.id: (plan, plan.inference) for plan in made if plan.inference}
         bases = {traces.basis_of(key): key for key, (plan, _) in plans.items() if plan.trace.revision}
         old = [key for key, (plan, _) in plans.items() if plan.trace.has_old_events]
         bases |= traces.old_bases(self._project_id, old)
