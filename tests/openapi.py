@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
 DOCUMENT = Path(__file__).resolve().parents[1] / "docs/openapi.json"
@@ -14,9 +15,14 @@ _CEILINGS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems")
 
 
 def current():
+    return json.loads(_current_text())
+
+
+@cache
+def _current_text():
     from dashboard.api.routes import api
 
-    return json.loads(json.dumps(api.get_openapi_schema()))
+    return json.dumps(api.get_openapi_schema())
 
 
 def breaking_changes(old, new):

@@ -2,10 +2,12 @@
 
 import re
 import uuid
+from functools import cache
 from urllib.parse import urlencode
 
 from django.apps import apps
 from django.contrib.auth.models import User
+from django.db import connection
 from django.test import Client
 
 from dashboard.accounts import members
@@ -90,12 +92,22 @@ class World(Tenant):
 
     def contents(self):
         """Every row that belongs to the project, to tell whether a request changed anything."""
-        rows = {"project": list(Project.objects.filter(pk=self.project.pk).values())}
-        for model in apps.get_models():
-            fields = [field.attname for field in model._meta.concrete_fields]
-            if "project_id" in fields:
-                if model is Token:
-                    fields.remove("last_used_at")
-                ours = model.objects.filter(project_id=self.project.pk)
-                rows[model.__name__] = list(ours.order_by("pk").values(*fields))
+        rows = {}
+        with connection.cursor() as cursor:
+            for table, statement in _statements().items():
+                cursor.execute(statement, [self.project.pk])
+                rows[table] = cursor.fetchall()
         return rows
+
+
+@cache
+def _statements():
+    """By table, a query for one project's rows. Building these takes far longer than running them."""
+    queries = {"project": Project.objects.filter(pk=1).values()}
+    for model in apps.get_models():
+        fields = [field.attname for field in model._meta.concrete_fields]
+        if "project_id" in fields:
+            if model is Token:
+                fields.remove("last_used_at")
+            queries[model.__name__] = model.objects.filter(project_id=1).order_by("pk").values(*fields)
+    return {table: each.query.sql_with_params()[0] for table, each in queries.items()}
