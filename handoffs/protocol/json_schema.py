@@ -2,19 +2,21 @@
 
 import json
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote
 
 import jsonschema_rs
 from msgspec import Struct
 
 from handoffs.protocol.json_values import brief, clean, depth, dump
-from handoffs.protocol.redaction import REDACTED, is_redacted
+from handoffs.protocol.redaction import is_redacted
+from handoffs.protocol.schema_faults import Fault, FaultFinder, compiled, steps_of
 
 _MAX_EXPLAINING_COST = 100_000
 _DESCENDING = {"properties", "patternProperties", "additionalProperties", "items", "prefixItems", "contains"}
-_CHOICES = ("anyOf", "oneOf")
+_SMALL_SCHEMA = 32 * 1024
 _TYPE_WORDS = {
     "string": "text",
     "number": "a number",
@@ -51,53 +53,52 @@ def mismatch(schema: Any, value: Any, root: str) -> Mismatch | None:
         return _mismatch(validator, schema, json.loads(clean(json.dumps(value, ensure_ascii=False))), root)
 
 
-@lru_cache(maxsize=256)
 def _validator(schema: str, root: str) -> Any:
+    """Few large schemas are kept, so that the cache is bounded in bytes."""
+    return (_small_validator if len(schema) <= _SMALL_SCHEMA else _large_validator)(schema, root)
+
+
+def _compile(schema: str, root: str) -> Any:
     try:
-        return jsonschema_rs.validator_for(
-            json.loads(schema), offline=True, pattern_options=jsonschema_rs.RegexOptions()
-        )
+        return compiled(json.loads(schema))
     except jsonschema_rs.ValidationError as error:
         raise UnusableSchema(brief(f"{_path(root, error.instance_path)}: {error.message}")) from None
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise UnusableSchema(brief(f"{root}: {error}")) from None
 
 
+_small_validator, _large_validator = lru_cache(maxsize=256)(_compile), lru_cache(maxsize=8)(_compile)
+
+
 def _mismatch(validator: Any, schema: Any, value: Any, root: str) -> Mismatch | None:
     if validator.is_valid(value):
         return None
-    # is_valid remembers the references that it followed. validate does not, and can take exponential time.
-    if _cost(schema, depth(value)) <= _MAX_EXPLAINING_COST:
-        if is_redacted(value):
-            real = (error for error in validator.iter_errors(value) if not _is_about_redacted(error))
-            return next((_explain(error, root) for error in real), None)
-        try:
-            validator.validate(value)
-        except jsonschema_rs.ValidationError as error:
-            return _explain(error, root)
+    # is_valid remembers the references that it followed. Saying why does not, and can take exponential time.
+    if _cost(schema, math.inf) <= _MAX_EXPLAINING_COST or _cost(schema, depth(value)) <= _MAX_EXPLAINING_COST:
+        with suppress(RecursionError, LookupError, jsonschema_rs.ReferencingError, jsonschema_rs.ValidationError):
+            if fault := FaultFinder(schema, validator).first(value):
+                return _explain(fault, root)
+            if is_redacted(value):
+                return None
     return Mismatch(root, f"{root} does not match its schema")
 
 
-def _is_about_redacted(error: Any) -> bool:
-    """A redacted value might have been anything, so it breaks no schema."""
-    branches = error.kind.context if error.kind.name in _CHOICES else ()
-    return error.instance == REDACTED or any(branch and all(map(_is_about_redacted, branch)) for branch in branches)
-
-
-def _explain(error: Any, root: str) -> Mismatch:
-    path = _path(root, error.instance_path)
-    if error.kind.name == "required":
-        path = _path(path, [error.kind.value])
+def _explain(fault: Fault, root: str) -> Mismatch:
+    path = _path(root, fault.at)
+    if fault.keyword == "required":
+        path = _path(path, [fault.wanted])
         return Mismatch(path, f"{path} is missing")
-    faults = [branch[0] for branch in error.kind.context if branch] if error.kind.name in _CHOICES else [error]
+    faults = fault.alternatives or (fault,)
     # Of several alternatives, the one that was meant is of the value's type.
-    meant = [each for each in faults if each.kind.name != "type" or each.instance_path != error.instance_path]
-    if meant and error.kind.name in _CHOICES:
-        return _explain(max(meant, key=lambda each: len(each.instance_path)), root)
-    if faults and not meant:
-        wanted = " or ".join(dict.fromkeys(_TYPE_WORDS[kind] for each in faults for kind in each.kind.value))
-        return Mismatch(path, f"{path} is {_describe(error.instance)}, not {wanted}")
-    message = error.message if len(error.message) <= 200 else f"{error.message[:60]} … {error.message[-130:]}"
+    meant = [each for each in faults if each.keyword != "type" or each.at != fault.at]
+    if meant and fault.alternatives:
+        return _explain(max(meant, key=lambda each: len(each.at)), root)
+    if not meant:
+        wanted = " or ".join(dict.fromkeys(_TYPE_WORDS[kind] for each in faults for kind in each.wanted))
+        return Mismatch(path, f"{path} is {_describe(fault.value)}, not {wanted}")
+    if not fault.message:
+        return Mismatch(path, f"{path} does not match its schema")
+    message = fault.message if len(fault.message) <= 200 else f"{fault.message[:60]} … {fault.message[-130:]}"
     return Mismatch(path, clean(f"{path}: {message}"))
 
 
@@ -109,15 +110,15 @@ def _describe(value: Any) -> str:
     return "missing or null" if value is None else brief(value, 40)
 
 
-def _path(root: str, parts: list[str | int]) -> str:
+def _path(root: str, parts: Sequence[str | int]) -> str:
     return brief(root + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts))
 
 
-def _cost(schema: Any, levels: int) -> float:
+def _cost(schema: Any, levels: float) -> float:
     """An upper bound on the subschemas visited for one value that is nested so many levels deep."""
-    known: dict[tuple[int, int], float] = {}
+    known: dict[tuple[int, float], float] = {}
 
-    def visit(node: Any, left: int) -> float:
+    def visit(node: Any, left: float) -> float:
         if left < 0 or not isinstance(node, dict | list):
             return 0
         key = (id(node), left)
@@ -139,9 +140,6 @@ def _cost(schema: Any, levels: int) -> float:
 
 
 def _follow(schema: Any, reference: str) -> Any:
-    start, *steps = unquote(reference).split("/")
-    if start != "#":
-        raise LookupError(reference)
-    for step in steps:
-        schema = schema[int(step) if isinstance(schema, list) else step.replace("~1", "/").replace("~0", "~")]
+    for step in steps_of(reference):
+        schema = schema[int(step) if isinstance(schema, list) else step]
     return schema
