@@ -1,14 +1,19 @@
 """The ASGI application."""
 
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from ipaddress import ip_address
 from typing import Any
 
+from asgiref.sync import ThreadSensitiveContext
 from channels.routing import ProtocolTypeRouter, URLRouter
 from channels.sessions import CookieMiddleware
 from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.urls import get_resolver, path
 
+from dashboard.api import health, long_polls
 from dashboard.api.agent_socket import AgentSocket
 from dashboard.links import routable
 from dashboard.live.base_socket import Socket
@@ -21,15 +26,25 @@ socket_urls = [
 _router = ProtocolTypeRouter(
     {"http": get_asgi_application(), "websocket": URLRouter([*socket_urls, path("<path:unknown>", Socket.as_asgi())])}
 )
+_WAITS = re.compile(rb"/api/v1/(escalations/[^/]+|hooks/claude-code)")
+_SHARED_THREAD = ThreadPoolExecutor(1, "middleware")
+"""Django gives each request a thread for its middleware. The routes that wait share this one, and never block it."""
 # Importing the views is what registers their live pages.
 get_resolver().check()
 
 
-async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
-    if scope["raw_path"] in (b"/healthz", b"/metrics"):
+async def application(scope: dict[str, Any], receive: Any, send: Any) -> Any:
+    if scope["type"] == "http" and scope["raw_path"] == b"/healthz":
+        return await health.answer_probe(scope, send)
+    if poll := long_polls.usual_poll(scope):
+        return await long_polls.answer(poll, receive, send)
+    if scope["raw_path"] == b"/metrics":
         # Probes call a server by its own address, which no list of allowed hosts can foresee.
         scope = scope | {"headers": [(key, b"localhost" if key == b"host" else each) for key, each in scope["headers"]]}
-    await _router(scope | {"path": routable(scope["raw_path"]), "client": _client(scope)}, receive, send)
+    async with (
+        ThreadSensitiveContext(executor=_SHARED_THREAD) if _WAITS.fullmatch(scope["raw_path"]) else nullcontext()
+    ):
+        return await _router(scope | {"path": routable(scope["raw_path"]), "client": _client(scope)}, receive, send)
 
 
 def _client(scope: dict[str, Any]) -> Any:

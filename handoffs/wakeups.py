@@ -40,6 +40,7 @@ class Watch:
         self.loop = asyncio.get_running_loop()
         self.woken = asyncio.Event()
         self._topics: set[str] = set()
+        self._news: set[str] = set()
         self.add(topics)
 
     def add(self, topics: Iterable[str]) -> None:
@@ -52,9 +53,16 @@ class Watch:
         with _lock:
             for topic in self._topics.intersection(topics):
                 self._topics.remove(topic)
+                self._news.discard(topic)
                 _watches[topic].discard(self)
                 if not _watches[topic]:
                     del _watches[topic]
+
+    def take_news(self) -> set[str]:
+        """Which of its topics have been announced since it last asked."""
+        with _lock:
+            news, self._news = self._news, set()
+        return news
 
     async def wait(self, seconds: float) -> bool:
         """True if woken, False if the time ran out."""
@@ -88,8 +96,12 @@ def wake_all() -> None:
 
 def wake(topics: Iterable[str]) -> None:
     """Wake the watchers in this process alone."""
+    watches = set()
     with _lock:
-        watches = {watch for topic in topics for watch in _watches.get(topic, ())}
+        for topic in topics:
+            for watch in _watches.get(topic, ()):
+                watch._news.add(topic)
+                watches.add(watch)
     for watch in watches:
-        if not watch.woken.is_set() and not watch.loop.is_closed():
+        if not watch.loop.is_closed():
             watch.loop.call_soon_threadsafe(watch.woken.set)

@@ -6,14 +6,14 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db import Error as DatabaseError
 from django.http import QueryDict
 
+from dashboard.api.answers import Answer
 from dashboard.api.auth import bearer
-from dashboard.live.base_socket import ACCESS_ENDED, RECHECK_SECONDS, Socket
+from dashboard.api.waiting import Waiter
+from dashboard.live.base_socket import ACCESS_ENDED, Socket
+from dashboard.server import body_limits
 from dashboard.server.threads import blocking
-from handoffs import wakeups
-from handoffs.actions import escalations
 from handoffs.actions.tokens import find_token, seconds_left, sender_of
 from handoffs.formats import request_bodies
 from handoffs.formats.registry import Item
@@ -24,12 +24,11 @@ from handoffs.models import Role, Token
 from handoffs.protocol.fields import read_name
 from handoffs.protocol.json_values import Json, dump
 from handoffs.protocol.refusals import Refused
-from handoffs.queries.escalation_views import EscalationViews
+from handoffs.store import priority
 from handoffs.store.writer import Unavailable
 
 logger = logging.getLogger(__name__)
 
-_SMALL_FRAME = 32 * 1024
 _FRAMES_IN_FLIGHT = 64
 _MOST_WATCHED = 10_000
 
@@ -39,7 +38,7 @@ class _Frame:
     id: Any = None
     items: list[Item] | None = None
     watch: list[str] = field(default_factory=list)
-    refusal: Refused | None = None
+    refusal: Refused | Unavailable | None = None
 
 
 class AgentSocket(Socket):
@@ -59,49 +58,54 @@ class AgentSocket(Socket):
         self.revoked = False
         self.watched: set[str] = set()
         self.answers: asyncio.Queue[tuple[_Frame, Awaitable[submit.Receipt] | None]] = asyncio.Queue(_FRAMES_IN_FLIGHT)
-        self.watch = wakeups.Watch()
+        self.settled: asyncio.Queue[Json] = asyncio.Queue()
+        self.waiter = Waiter(token, self._hear, lasting=True)
+        self.cleanup.callback(self.waiter.close)
+        if token.expires_at:
+            self.cleanup.callback(asyncio.get_running_loop().call_later(seconds_left(token), self._end_access).cancel)
         await self.accept()
         self.start(self._answer_in_order())
         self.start(self._push_escalations())
-        self.start(self._guard_access())
 
     async def websocket_receive(self, message: dict[str, Any]) -> None:
         arrival, stored = message.get("arrival"), None
         try:
-            stored = await self._receive(message)
+            if self.revoked:
+                return
+            frame, stored = await self._submit(message)
         finally:
             if arrival and stored:
                 stored.add_done_callback(lambda _: arrival.end())
             elif arrival:
                 arrival.end()
+        await body_limits.end_turn()
+        await self.answers.put((frame, stored))
 
-    async def _receive(self, message: dict[str, Any]) -> asyncio.Future[submit.Receipt] | None:
-        data = message.get("bytes") or message.get("text", "").encode()
-        if self.revoked:
-            return None
-        if message.get("too_large"):
-            frame = _Frame(refusal=submit.limits().exceeded("request_bytes"))
-        else:
-            frame = _read(data) if len(data) < _SMALL_FRAME else await blocking(_read, data)
-        stored = None
-        if frame.items is not None and not Role(self.token.role).covers(Role.AGENT):
+    async def _submit(self, message: dict[str, Any]) -> tuple[_Frame, asyncio.Future[submit.Receipt] | None]:
+        """Nothing that outlives this holds the frame's bytes or its items, or an idle socket would keep them."""
+        data = message.pop("bytes", None) or message.pop("text", "").encode()
+        if refusal := message.get("refusal"):
+            return _Frame(refusal=refusal), None
+        is_small = len(data) < body_limits.SMALL_FRAME
+        frame = _read(data) if is_small else await blocking(_read_large, data)
+        items, frame.items = frame.items, None
+        if items is None:
+            return frame, None
+        if not Role(self.token.role).covers(Role.AGENT):
             frame.refusal = Refused(
                 "forbidden", f"Sending needs an agent token, and this is a {self.token.role} token."
             )
-        elif frame.items is not None:
-            # A socket can be slowed down, which loses nothing and keeps the order, so it is never refused.
-            while delay := rate_delay(self.sender):
-                await asyncio.sleep(delay)
-            if needs_checking(frame.items):
-                await blocking(check_ahead, self.token.project_id, frame.items)
-            stored = asyncio.wrap_future(
-                submit.submit(self.token.project_id, frame.items, self.sender, self.default_run)
-            )
-        await self.answers.put((frame, stored))
-        if stored and len(data) >= _SMALL_FRAME:
+            return frame, None
+        # A socket can be slowed down, which loses nothing and keeps the order, so it is never refused.
+        while delay := rate_delay(self.sender):
+            await asyncio.sleep(delay)
+        if needs_checking(items):
+            await blocking(check_ahead, self.token.project_id, items)
+        stored = asyncio.wrap_future(submit.submit(self.token.project_id, items, self.sender, self.default_run))
+        if not is_small:
             # Reading on only now bounds what one socket can hold in memory.
             await asyncio.wait([stored])
-        return stored
+        return frame, stored
 
     async def _answer_in_order(self) -> None:
         while True:
@@ -133,46 +137,37 @@ class AgentSocket(Socket):
                 )
 
     def _watch(self, escalation_ids: list[str]) -> None:
-        if escalation_ids:
+        if escalation_ids and not self.revoked:
             if len(self.watched) + len(escalation_ids) > _MOST_WATCHED:
-                raise Refused("limit_exceeded", f"A socket can watch {_MOST_WATCHED:,} escalations at most.")
-            self.watched.update(escalation_ids)
-            self.watch.add(self._topic(each) for each in escalation_ids)
-            self.watch.woken.set()
+                raise _too_many_watched()
+            new = [each for each in escalation_ids if each not in self.watched]
+            self.watched.update(new)
+            self.waiter.watch(new)
+
+    def _hear(self, answer: Answer) -> None:
+        if isinstance(answer, Exception):
+            self._end_access()
+        else:
+            self.settled.put_nowait(answer)
 
     async def _push_escalations(self) -> None:
-        with self.watch:
-            while True:
-                await self.watch.wait(RECHECK_SECONDS)
-                try:
-                    settled = await blocking(self._settled, list(self.watched)) if self.watched else []
-                except (DatabaseError, Unavailable):
-                    continue
-                for view in settled:
-                    self.watched.discard(view["escalationId"])
-                    self.watch.discard([self._topic(view["escalationId"])])
-                    await self.send(dump({"type": "escalation", **view}))
+        while not self.revoked:
+            await self._push(await self.settled.get())
 
-    def _settled(self, escalation_ids: list[str]) -> list[Json]:
-        rows = escalations.raised(self.token.project_id).filter(escalation_id__in=escalation_ids).exclude(status="open")
-        settled = [row.escalation for row in rows]
-        if self.token.role == Role.AGENT:
-            escalations.collect(self.token.project_id, settled, self.sender)
-        return list(map(EscalationViews(self.token.project).of, settled))
+    async def _push(self, view: Json) -> None:
+        self.watched.discard(view["escalationId"])
+        await self.send(dump({"type": "escalation", **view}))
 
-    async def _guard_access(self) -> None:
-        with wakeups.Watch([wakeups.ACCESS]) as watch:
-            while not self.revoked:
-                await watch.wait(min(RECHECK_SECONDS, seconds_left(self.token)))
-                try:
-                    self.revoked = seconds_left(self.token) <= 0 or await blocking(find_token, self.secret) is None
-                except DatabaseError:
-                    continue
-        self.watched.clear()
-        await self.close(ACCESS_ENDED)
+    def _end_access(self) -> None:
+        if not self.revoked:
+            self.revoked = True
+            self.waiter.close()
+            self.start(self.close(ACCESS_ENDED))
 
-    def _topic(self, escalation_id: str) -> str:
-        return wakeups.escalation_topic(self.token.project_id, escalation_id)
+
+def _read_large(data: bytes) -> _Frame:
+    with priority.computing(len(data)):
+        return _read(data)
 
 
 def _read(data: bytes) -> _Frame:
@@ -193,9 +188,15 @@ def _read(data: bytes) -> _Frame:
 
 
 def _read_ids(ids: Any) -> list[str]:
+    if isinstance(ids, list) and len(ids) > _MOST_WATCHED:
+        raise _too_many_watched()
     try:
         if isinstance(ids, list):
             return [read_name(each) for each in ids]
     except ValueError:
         pass
     raise Refused("invalid_body", "watch must be a list of escalation ids.")
+
+
+def _too_many_watched() -> Refused:
+    return Refused("limit_exceeded", f"A socket can watch {_MOST_WATCHED:,} escalations at most.")

@@ -1,35 +1,28 @@
 """The inbox, waiting for a decision, and making one."""
 
-import time
 from typing import Annotated, Any, Literal
 
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
-from ninja.errors import AuthenticationError
 from pydantic import BaseModel, BeforeValidator, Field
 
 from dashboard.accounts.deciders import check_may_decide
 from dashboard.api import replies
 from dashboard.api.auth import AsyncBearerToken, caller, escalation_for
 from dashboard.api.errors import error, reply
+from dashboard.api.long_polls import LONGEST_WAIT
 from dashboard.api.requests import Id, Paging, body_as, documented_body, page
-from dashboard.api.waiting import wait_for_news
+from dashboard.api.waiting import wait_for_view
 from dashboard.approvals import deciding
-from dashboard.server.threads import blocking
-from handoffs import wakeups
 from handoffs.actions import escalations
-from handoffs.actions.tokens import sender_of, tokens_in_force
-from handoffs.models import Role, Token
+from handoffs.models import Role
 from handoffs.protocol.decisions import Choice
-from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.fields import DecisionName, Text
-from handoffs.protocol.json_values import Json
 from handoffs.protocol.refusals import Refused
 from handoffs.queries.escalation_views import EscalationViews
 
 router = Router(tags=["Escalations"])
 
-_LONGEST_WAIT = 60
 _State = Annotated[
     Literal["open", "approved", "rejected", "answered", "expired", "withdrawn"], BeforeValidator(str.lower)
 ]
@@ -63,23 +56,7 @@ async def get_escalation(
     request: HttpRequest, escalation_id: str, wait: Annotated[float, Field(ge=0)] = 0
 ) -> HttpResponse:
     """Answers as soon as it is no longer open, or after `wait` seconds (60 at most)."""
-    token = caller(request)
-    until = time.monotonic() + min(wait, _LONGEST_WAIT)
-    with wakeups.Watch([wakeups.escalation_topic(token.project_id, escalation_id)]) as watch:
-        while (view := await blocking(_read, token, escalation_id, time.monotonic() < until)) is None:
-            await wait_for_news(watch, token, escalation_id, until)
-    return reply(view)
-
-
-def _read(token: Token, escalation_id: str, patient: bool) -> Json | None:
-    if not tokens_in_force().filter(pk=token.pk).exists():
-        raise AuthenticationError
-    escalation: Escalation = escalation_for(token, escalation_id)
-    if escalation.state == "open" and patient:
-        return None
-    if token.role == Role.AGENT:
-        escalations.collect(token.project_id, [escalation], sender_of(token))
-    return EscalationViews(token.project).of(escalation)
+    return reply(await wait_for_view(caller(request), escalation_id, min(wait, LONGEST_WAIT)))
 
 
 @router.post(

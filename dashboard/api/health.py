@@ -1,24 +1,34 @@
 """/healthz and /metrics."""
 
+import time
+from typing import Any
+
 from django.conf import settings
-from django.db import Error as DatabaseError
 from django.http import HttpRequest, HttpResponse
+from django.utils.cache import add_never_cache_headers
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.cache import never_cache
 
 from dashboard.api.auth import bearer
 from dashboard.api.errors import error, reply, respond_to
-from dashboard.operations.heartbeats import prove_writable
+from dashboard.operations.health import can_store
+from dashboard.operations.middleware import observe
+from dashboard.server.direct_replies import send_response
 from handoffs.store.writer import database_away
 
 
-@never_cache
-def healthz(request: HttpRequest) -> HttpResponse:
-    try:
-        prove_writable()
-    except DatabaseError:
-        return respond_to(request, database_away())
-    return reply({"status": "ok"})
+async def healthz(request: HttpRequest) -> HttpResponse:
+    response = reply({"status": "ok"}) if await can_store() else respond_to(request, database_away())
+    add_never_cache_headers(response)
+    return response
+
+
+async def answer_probe(scope: dict[str, Any], send: Any) -> None:
+    """Without Django's middleware, each step of which would wait for a thread. Probes may name any host."""
+    started = time.monotonic()
+    response = await healthz(HttpRequest())
+    await send_response(response, send)
+    observe(scope["method"], "/healthz", response.status_code, started)
 
 
 @never_cache

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -10,24 +11,24 @@ from ninja import Router
 from pydantic import BaseModel, Field
 
 from dashboard.api import replies
-from dashboard.api.auth import AsyncBearerToken, caller, escalation_for
+from dashboard.api.auth import AsyncBearerToken, caller
 from dashboard.api.errors import reply
-from dashboard.api.requests import Id, body_json, documented_body
-from dashboard.live.base_socket import RECHECK_SECONDS
+from dashboard.api.requests import Id, body_bytes, documented_body
+from dashboard.api.waiting import wait_for_view
 from dashboard.server.threads import blocking
-from handoffs import wakeups
-from handoffs.actions import escalations
 from handoffs.actions.tokens import sender_of
-from handoffs.formats import claude_code
+from handoffs.formats import claude_code, request_bodies
 from handoffs.ingest.imports.hooks import take_hook, withdraw
+from handoffs.ingest.submit import limits
 from handoffs.models import Role, Token
-from handoffs.protocol.json_values import Json
+from handoffs.protocol.json_values import DECODER, Json, dump
 from handoffs.protocol.refusals import Refused
 from handoffs.store.writer import Unavailable
 
 router = Router(tags=["Imports"])
 
 _MARGIN_SECONDS = 5
+_THREADS = ThreadPoolExecutor(12, "hooks")
 _HOOK = {
     "type": "object",
     "required": ["session_id", "hook_event_name"],
@@ -52,33 +53,36 @@ async def claude_code_hook(
     token = caller(request, Role.AGENT)
     until = time.monotonic() + timeout - min(_MARGIN_SECONDS, timeout / 4)
     # It expires only if this process dies before it can withdraw it.
-    hook, escalation_id = await blocking(_take, request, token, runId, int((timeout + _MARGIN_SECONDS) * 1000))
+    expires_ms = int((timeout + _MARGIN_SECONDS) * 1000)
+    hook, escalation_id = await blocking(_take, request, token, runId, expires_ms, threads=_THREADS)
     if escalation_id is None:
         return reply({})
+    view = None
     try:
-        with wakeups.Watch([wakeups.escalation_topic(token.project_id, escalation_id)]) as watch:
-            while time.monotonic() < until and await blocking(_is_open, token, escalation_id):
-                await watch.wait(min(RECHECK_SECONDS, until - time.monotonic()))
+        view = await wait_for_view(token, escalation_id, until - time.monotonic())
     finally:
         # Also when Claude Code hangs up: nobody should be asked a question whose answer has nowhere to go.
-        await asyncio.shield(blocking(withdraw, token.project_id, escalation_id, sender_of(token)))
-    return reply(await blocking(_collect, token, escalation_id, hook, runId))
+        if view is None or view["state"] == "open":
+            withdrawal = blocking(withdraw, token.project_id, escalation_id, sender_of(token), threads=_THREADS)
+            await asyncio.shield(withdrawal)
+    if view["state"] == "open":
+        # A decision may have come before the withdrawal.
+        view = await wait_for_view(token, escalation_id, 0)
+    return reply(await blocking(_answer, token, view, hook, runId, threads=_THREADS))
 
 
-def _take(request: HttpRequest, token: Token, run_id: str | None, expires_ms: int) -> tuple[Json, str | None]:
-    hook = body_json(request)
-    return hook, take_hook(token.project_id, hook, sender_of(token), run_id, expires_ms)
+def _take(request: HttpRequest, token: Token, run_id: str | None, expires_ms: int) -> tuple[str, str | None]:
+    """The hook is kept as text while it waits, which can be a 25th of its size as objects."""
+    hook = request_bodies.parse_item(body_bytes(request), limits())
+    request.close()
+    escalation_id = take_hook(token.project_id, hook, sender_of(token), run_id, expires_ms)
+    return dump(hook) if escalation_id else "", escalation_id
 
 
-def _is_open(token: Token, escalation_id: str) -> bool:
-    return escalation_for(token, escalation_id).state == "open"
-
-
-def _collect(token: Token, escalation_id: str, hook: Json, run_id: str | None) -> Json:
-    escalation = escalation_for(token, escalation_id)
-    escalations.collect(token.project_id, [escalation], sender_of(token))
-    answer = claude_code.answer(escalations.views(token.project_id, [escalation])[0], hook)
-    if replied := claude_code.reply_as_hook(hook, escalation_id, answer):
+def _answer(token: Token, view: Json, hook_text: str, run_id: str | None) -> Json:
+    hook = DECODER.decode(hook_text)
+    answer = claude_code.answer(view, hook)
+    if replied := claude_code.reply_as_hook(hook, view["escalationId"], answer):
         # The decision must reach Claude Code even if it cannot be noted.
         with suppress(Refused, Unavailable):
             take_hook(token.project_id, replied, sender_of(token), run_id, 0)

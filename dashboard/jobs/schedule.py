@@ -12,6 +12,7 @@ from dashboard.notifications.jobs import deliver_notifications
 from dashboard.operations import shared_arrivals
 from dashboard.operations.heartbeats import worker_is_alive
 from dashboard.operations.retention import apply_retention, forget_sessions
+from dashboard.server.memory import give_memory_back
 from dashboard.server.redis_relay import relay
 from handoffs import clock
 from handoffs.actions.deletion import finish_deletions
@@ -33,6 +34,7 @@ JOBS: list[tuple[Job, float]] = [
     (shared_arrivals.share_arrivals, shared_arrivals.PERIOD),
     (infer_due, 0.5),
     (store_heartbeats, 1),
+    (give_memory_back, 5),
     (end_silent_traces, 0.5),
     (checkpoint, 0.2),
 ]

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from channels.consumer import get_handler_name
@@ -23,18 +23,15 @@ class Socket(AsyncWebsocketConsumer):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__()
-        self._tasks: list[asyncio.Task[None]] = []
+        self.cleanup = ExitStack()
+        """What is undone when the socket closes."""
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         # Channels' own loop makes a task for each message, and takes it through the one thread that all sockets share.
         self.scope, self.base_send = scope, send
-        try:
-            with suppress(StopConsumer):
-                while message := await receive():
-                    await getattr(self, get_handler_name(message))(message)
-        finally:
-            for task in self._tasks:
-                task.cancel()
+        with self.cleanup, suppress(StopConsumer):
+            while message := await receive():
+                await getattr(self, get_handler_name(message))(message)
 
     async def connect(self) -> None:
         await self.close()
@@ -52,4 +49,4 @@ class Socket(AsyncWebsocketConsumer):  # type: ignore[misc]
                 logger.exception("A socket failed")
                 await self.close(4500)
 
-        self._tasks.append(asyncio.create_task(supervised()))
+        self.cleanup.callback(asyncio.create_task(supervised()).cancel)

@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
 from dashboard.server.logs import route_of
+from handoffs.models import Token
 from handoffs.store.writer import DATABASE_AWAY, Unavailable, database_away
 
 logger = logging.getLogger("dashboard.requests")
@@ -44,14 +45,19 @@ class RequestLogMiddleware:
 
 
 def _observe(request: HttpRequest, response: HttpResponse, started: float) -> HttpResponse:
-    route, status, seconds = route_of(request), response.status_code, time.monotonic() - started
+    observe(request.method or "", route_of(request), response.status_code, started, getattr(request, "auth", None))
+    return response
+
+
+def observe(method: str, route: str, status: int, started: float, token: Token | None = None) -> None:
+    """Count and log a request that has been answered."""
+    seconds = time.monotonic() - started
     if settings.TRANSOM_METRICS_TOKEN:
         from dashboard.operations import metrics
 
         metrics.observe_request(route, status, seconds)
     if logger.isEnabledFor(logging.INFO) and (status != 200 or route not in ("/healthz", "/metrics")):
-        fields = {"method": request.method, "route": route, "status": status, "ms": round(seconds * 1000)}
-        if token := getattr(request, "auth", None):
+        fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000)}
+        if token:
             fields |= {"project": token.project.name, "sender": token.name}
         logger.info("request", extra={"fields": fields})
-    return response

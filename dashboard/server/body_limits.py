@@ -1,4 +1,4 @@
-"""Bounding how many request bodies are in memory at once. The rest wait on disk, holding no thread.
+"""Bounding how many request bodies and frames are in memory at once. The rest wait on disk, holding no thread.
 
 Each token has a budget of its own, so that a flood queues behind itself and not in front of everyone else.
 """
@@ -7,10 +7,14 @@ import asyncio
 import contextlib
 from collections import deque
 from collections.abc import AsyncIterator
+from contextvars import ContextVar
 from weakref import WeakValueDictionary
 
 from handoffs.protocol.refusals import MIB
 from handoffs.store.writer import overloaded
+
+SMALL_FRAME = 32 * 1024
+"""Smaller frames take no turn: a socket has few in flight, and the writer's queue bounds them all."""
 
 _BUDGET = 32 * MIB
 _AT_ONCE = 12
@@ -64,3 +68,13 @@ async def turn(credential: bytes | None, size: int, patience: float | None = _PA
         if size > _SMALL:
             await held.enter_async_context(_everyone.share(min(size, _BUDGET), patience))
         yield
+
+
+held_turn: ContextVar[contextlib.AsyncExitStack | None] = ContextVar("held_turn", default=None)
+"""The server keeps the turn of a request or a frame here."""
+
+
+async def end_turn() -> None:
+    """For one who has let go of its body, and will now wait for something else."""
+    if held := held_turn.get():
+        await held.aclose()

@@ -1,7 +1,8 @@
 """Daphne, with bounded memory.
 
 As shipped it reads a whole body before the application sees it, queues frames without end, and buffers all that is
-sent to a peer which has stopped reading. Mending that touches Twisted's private fields, here and in `transports`.
+sent to a peer which has stopped reading. Mending that touches Twisted's private fields, here, in `bounded_socket` and
+in `transports`.
 """
 
 import asyncio
@@ -16,29 +17,26 @@ from typing import IO, Any
 
 from daphne import server as daphne  # isort: skip  (installs the reactor, so it comes first)
 from daphne.http_protocol import HTTPFactory, WebRequest
-from daphne.ws_protocol import WebSocketProtocol
 from twisted.internet import defer
 from twisted.internet import reactor as installed_reactor
 from twisted.web.http import _GenericHTTPChannelProtocol
 
-from dashboard.server import body_limits, deadline_requests
+from dashboard.server import body_limits, deadline_requests, open_files
+from dashboard.server.bounded_socket import BoundedSocket
 from dashboard.server.heartbeat_channel import PATH, SMALL, HeartbeatChannel
-from dashboard.server.transports import unsent_bytes, written_at_once
-from handoffs import arrivals
+from dashboard.server.transports import HIGH_WATER, unsent_bytes, written_at_once
 from handoffs.formats.otlp.decode import request as otlp
 from handoffs.ingest.submit import limits
-from handoffs.protocol.refusals import MIB
 from handoffs.store.writer import Unavailable, shutting_down, writer
 
 reactor: Any = installed_reactor
 
 _CHUNK = 256 * 1024
-_HIGH_WATER = 1 * MIB
 _STALLED_SECONDS = 30
-_SMALL_FRAME = 64 * 1024
 _DRAIN_SECONDS = 20
 _MOST_INFLATION = 1000
 _RESTARTING = 1012
+_CHECK_SECONDS = 3
 
 
 class _Request(WebRequest):  # type: ignore[misc]
@@ -84,6 +82,9 @@ class _Request(WebRequest):  # type: ignore[misc]
         if refusal := self.refusal or (self.server.draining and shutting_down()):
             self.refuse(refusal)
             return
+        if self._would_wait() and (refusal := open_files.refusal(self.transport.fileno())):
+            self.refuse(refusal)
+            return
         if self._heard_as_heartbeat():
             self.setResponseCode(HTTPStatus.NO_CONTENT)
             with written_at_once(self.transport):
@@ -93,6 +94,9 @@ class _Request(WebRequest):  # type: ignore[misc]
         self.body, self.content = self.content, io.BytesIO()
         self.body.seek(0)
         super().process()
+
+    def _would_wait(self) -> bool:
+        return b"wait" in self.args or self.path in (b"/ws/v1/events", b"/api/v1/hooks/claude-code")
 
     def _heard_as_heartbeat(self) -> bool:
         """Every watched process sends these, and a task and Django would cost many times what hearing one does."""
@@ -107,7 +111,7 @@ class _Request(WebRequest):  # type: ignore[misc]
         return heard
 
     def turn(self) -> contextlib.AbstractAsyncContextManager[None]:
-        if not self.received or self.path.endswith(b"/decision"):
+        if self.path.endswith(b"/decision"):
             # An admin's token may both flood and decide. A decision waits only if it is itself large.
             return body_limits.turn(None, self.received)
         size = self.received * (_MOST_INFLATION if self.getHeader(b"content-encoding") else 1)
@@ -148,66 +152,6 @@ class _Request(WebRequest):  # type: ignore[misc]
         self.content = io.BytesIO()
 
 
-class _WebSocket(WebSocketProtocol):  # type: ignore[misc]
-    """Stops reading while the application is behind, and skips an oversized message without keeping it."""
-
-    message_data: list[bytes]
-    queued = 0
-    paused = False
-    skipping = False
-    listening = False
-    """The application has dealt with every message, and waits for the next."""
-
-    def dataReceived(self, data: bytes) -> None:
-        # Autobahn's own first formats a line for a log that nobody reads.
-        self._dataReceived(data)
-
-    def serverSend(self, content: str | bytes, binary: bool = False) -> None:
-        with written_at_once(self.transport):
-            super().serverSend(content, binary)
-
-    def onMessageBegin(self, isBinary: bool) -> None:
-        super().onMessageBegin(isBinary)
-        self.skipping = False
-
-    def onMessageFrameBegin(self, length: int) -> None:
-        super().onMessageFrameBegin(length)
-        # Only an agent's socket, which has shown its token by now, has anything long to say.
-        most = limits().request_bytes if self.path == b"/ws/v1/events" else _SMALL_FRAME
-        if self.message_data_total_length > most:
-            self.skipping, self.message_data = True, []
-
-    def onMessageFrameData(self, payload: bytes) -> None:
-        if not self.skipping:
-            super().onMessageFrameData(payload)
-
-    def onMessage(self, payload: bytes, isBinary: bool) -> None:
-        if self.muted or self.server.draining:
-            return
-        self.last_ping = time.time()
-        message = {"type": "websocket.receive", "bytes": payload, "too_large": self.skipping}
-        if self.path == b"/ws/v1/events":
-            # The application ends it once the frame is stored or refused.
-            message["arrival"] = arrivals.begin(self.http_headers.get("authorization", "").encode(errors="replace"))
-        self.application_queue.put_nowait(message)
-        self.queued += len(payload) + 1024
-        if self.queued > _HIGH_WATER and not self.paused:
-            self.paused = True
-            self.transport.pauseProducing()
-
-    def onPing(self, payload: bytes) -> None:
-        # Pongs do not pass through the application, so nothing else holds them back for a peer that does not read.
-        if unsent_bytes(self.transport) <= _HIGH_WATER:
-            super().onPing(payload)
-
-    def taken(self, message: dict[str, Any]) -> None:
-        if message["type"] == "websocket.receive":
-            self.queued -= len(message["bytes"]) + 1024
-            if self.paused and self.queued <= _HIGH_WATER // 2:
-                self.paused = False
-                self.transport.resumeProducing()
-
-
 class _Factory(HTTPFactory):  # type: ignore[misc]
     def protocol(self) -> Any:
         return _GenericHTTPChannelProtocol(HeartbeatChannel())  # type: ignore[no-untyped-call]
@@ -225,7 +169,7 @@ class _Server(daphne.Server):  # type: ignore[misc]
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> asyncio.Queue[dict[str, Any]]:
         queue: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
-        frame_turn = contextlib.AsyncExitStack()
+        turn = contextlib.AsyncExitStack()
         protocol.transport.setTcpNoDelay(True) if hasattr(protocol.transport, "setTcpNoDelay") else None
 
         async def receive() -> dict[str, Any]:
@@ -235,16 +179,14 @@ class _Server(daphne.Server):  # type: ignore[misc]
                     return {"type": "http.request", "body": chunk, "more_body": True}
                 protocol.body.close()
                 protocol.body = None
-            # The application asks for the next frame only once it is done with a large one.
-            await frame_turn.aclose()
+            if not isinstance(protocol, BoundedSocket):
+                return await queue.get()
+            # The application asks for the next frame only once it is done with the last.
+            await turn.aclose()
             protocol.listening = True
             message = await queue.get()
-            if isinstance(protocol, _WebSocket):
-                protocol.listening = False
-                if len(message.get("bytes", b"")) > _CHUNK:
-                    await frame_turn.enter_async_context(body_limits.turn(None, len(message["bytes"]), patience=None))
-                protocol.taken(message)
-            return message
+            protocol.listening = False
+            return await protocol.taken(message, turn)
 
         async def send(message: dict[str, Any]) -> None:
             transport = protocol.transport
@@ -255,7 +197,10 @@ class _Server(daphne.Server):  # type: ignore[misc]
         async def run() -> None:
             try:
                 with protocol.noted() if isinstance(protocol, _Request) else _ending_arrivals(queue):
-                    async with protocol.turn() if isinstance(protocol, _Request) else frame_turn:
+                    async with turn:
+                        body_limits.held_turn.set(turn)
+                        if isinstance(protocol, _Request) and protocol.received:
+                            await turn.enter_async_context(protocol.turn())
                         await self.application(scope | {"asgi": {"version": "3.0"}}, receive, send)
             except Unavailable as refusal:
                 if not isinstance(protocol, _Request):
@@ -264,6 +209,13 @@ class _Server(daphne.Server):  # type: ignore[misc]
 
         self.connections[protocol]["application_instance"] = asyncio.ensure_future(run())
         return queue
+
+    def timeout_checker(self) -> None:
+        """Requests have no timeout, so only sockets are visited."""
+        now = time.time()
+        for each in self._open(BoundedSocket):
+            each.check_life(now)
+        reactor.callLater(_CHECK_SECONDS, self.timeout_checker)
 
     def kill_all_applications(self) -> Any:
         """Twisted calls this on SIGINT or SIGTERM, and goes on serving until the result is in."""
@@ -276,13 +228,15 @@ class _Server(daphne.Server):  # type: ignore[misc]
         for request in self._open(_Request):
             if request.method == b"GET" and b"wait" in (request.args or ()) and not request._response_started:
                 request.refuse(shutting_down())
-        await _until(lambda: writer.is_idle and all(each.listening for each in self._open(_WebSocket)), _DRAIN_SECONDS)
+        await _until(
+            lambda: writer.is_idle and all(each.listening for each in self._open(BoundedSocket)), _DRAIN_SECONDS
+        )
         await asyncio.sleep(0.1)  # The last receipts go from the writer's thread to their sockets.
-        for each in self._open(_WebSocket):
+        for each in self._open(BoundedSocket):
             if each.state == each.STATE_OPEN:
                 each.sendCloseFrame(code=_RESTARTING)
         await _until(lambda: not self._open(_Request), _DRAIN_SECONDS - (time.monotonic() - started))
-        await _until(lambda: not self._open(_WebSocket) and not reactor.getWriters(), 2)
+        await _until(lambda: not self._open(BoundedSocket) and not reactor.getWriters(), 2)
         tasks = [each["application_instance"] for each in self.connections.values() if "application_instance" in each]
         for task in tasks:
             task.cancel()
@@ -320,7 +274,7 @@ async def _drain(transport: Any) -> None:
     least, since = None, time.monotonic()
     while transport and transport.connected:
         unsent = unsent_bytes(transport)
-        if unsent <= _HIGH_WATER:
+        if unsent <= HIGH_WATER:
             return
         if least is None or unsent < least:
             least, since = unsent, time.monotonic()
@@ -334,7 +288,7 @@ def serve(application: Any, listener: socket.socket, hear_heartbeat: Callable[[b
     """Returns after SIGINT or SIGTERM. `hear_heartbeat` takes a credential and a body, and may not block."""
 
     def listen() -> None:
-        server.ws_factory.protocol = _WebSocket
+        server.ws_factory.protocol = BoundedSocket
         # The JSON parser checks that anyway, and can say so without closing the socket.
         server.ws_factory.setProtocolOptions(utf8validateIncoming=False)
         listener.setblocking(False)
@@ -346,6 +300,9 @@ def serve(application: Any, listener: socket.socket, hear_heartbeat: Callable[[b
         application,
         ["none"],
         websocket_timeout=-1,
+        # After a restart, thousands of agents come back at once.
+        websocket_handshake_timeout=30,
+        websocket_connect_timeout=30,
         websocket_max_message_size=0,
         websocket_max_frame_size=0,
         application_close_timeout=70,

@@ -5,7 +5,7 @@ Channels' `database_sync_to_async` shares one thread between all sockets, so one
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
 from handoffs.store.writer import release_connection
@@ -16,14 +16,16 @@ Arguments = TypeVarTuple("Arguments")
 _EXECUTOR = ThreadPoolExecutor(8, "blocking")
 
 
-async def blocking(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+async def blocking(function: Callable[[*Arguments], T], *arguments: *Arguments, threads: Executor = _EXECUTOR) -> T:
+    """Work that can come by the thousand brings `threads` of its own, so that pages do not queue behind it."""
+
     def call() -> T:
         try:
             return function(*arguments)
         finally:
             release_connection()
 
-    return await asyncio.get_running_loop().run_in_executor(_EXECUTOR, call)
+    return await asyncio.get_running_loop().run_in_executor(threads, call)
 
 
 async def streamed(chunks: Iterator[str]) -> AsyncIterator[str]:

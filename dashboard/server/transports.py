@@ -4,6 +4,9 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+HIGH_WATER = 1024 * 1024
+"""Bytes that may wait for a peer, or for the application."""
+
 
 @contextlib.contextmanager
 def written_at_once(transport: Any) -> Iterator[None]:

@@ -33,17 +33,18 @@ def views(project_id: int, escalations: Collection[Escalation]) -> list[Json]:
     return [each.view(events) for each in escalations]
 
 
-def collect(project_id: int, escalations: Collection[Escalation], reader: Sender) -> None:
-    """Record that an agent has now seen these decisions."""
-    fresh = [each for each in escalations if each.decision and not each.collected]
+def collect(project_id: int, seen: Collection[tuple[Escalation, Sender]]) -> None:
+    """Record that each of these decisions has now been seen by its agent."""
+    fresh = [(each, reader) for each, reader in seen if each.decision and not each.collected]
 
     def work(project_state: StoredProjectState) -> None:
-        for escalation in filter(None, (project_state.escalation(each.id) for each in fresh)):
-            server_events.collect(project_state, escalation, reader, clock.now())
+        for each, reader in fresh:
+            if escalation := project_state.escalation(each.id):
+                server_events.collect(project_state, escalation, reader, clock.now())
 
     if fresh:
         write(project_id, work)
-    for escalation in fresh:
+    for escalation, _ in fresh:
         escalation.collected = True
 
 

@@ -3,7 +3,9 @@
 import hashlib
 import math
 import secrets
-from datetime import timedelta
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from functools import partial
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -12,9 +14,11 @@ from django.utils import timezone
 from handoffs import wakeups
 from handoffs.models import Project, Role, Token
 from handoffs.protocol.events import Origin, Sender
+from handoffs.store import sql
 from handoffs.store.writer import writer
 
 _USE_PRECISION = timedelta(minutes=1)
+_IDS_IN_A_QUERY = 900
 
 
 def create_token(
@@ -50,12 +54,34 @@ def seconds_left(token: Token) -> float:
 
 def find_token(secret: str) -> Token | None:
     token = tokens_in_force().select_related("project").filter(digest=digest_of(secret)).first()
-    now = timezone.now()
-    if token and (token.last_used_at is None or now - token.last_used_at > _USE_PRECISION):
-        # Through the writer and not waited for, so that a read never queues for the database's write lock.
-        used = Token.objects.filter(pk=token.pk)
-        writer.submit(token.project_id, lambda _: used.update(last_used_at=now))
+    if token:
+        _note_use(token.project_id, [token])
     return token
+
+
+def ended_among(project_id: int, in_use: Collection[Token]) -> set[int]:
+    """The ids of those that have been revoked or have expired. The others count as used now."""
+    rows = sql.select(Token, "id, revoked_at IS NULL", project_id, "id", [each.pk for each in in_use])
+    standing = {pk for pk, is_standing in rows if is_standing}
+    ended = {each.pk for each in in_use if each.pk not in standing or seconds_left(each) <= 0}
+    _note_use(project_id, [each for each in in_use if each.pk not in ended])
+    return ended
+
+
+def _note_use(project_id: int, used: Collection[Token]) -> None:
+    now = timezone.now()
+    long_ago = now - _USE_PRECISION
+    stale = [each for each in used if each.last_used_at is None or each.last_used_at < long_ago]
+    for start in range(0, len(stale), _IDS_IN_A_QUERY):
+        rows = Token.objects.filter(pk__in=[each.pk for each in stale[start : start + _IDS_IN_A_QUERY]])
+        # Through the writer and not waited for, so that a read never queues for the database's write lock.
+        writer.submit(project_id, partial(_set_last_use, rows, now))
+    for each in stale:
+        each.last_used_at = now
+
+
+def _set_last_use(rows: QuerySet[Token], now: datetime, _: object) -> None:
+    rows.update(last_used_at=now)
 
 
 def revoke_token(token: Token) -> bool:

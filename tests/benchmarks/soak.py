@@ -11,7 +11,7 @@ from statistics import median
 import httpx
 
 from tests.benchmarks.harness import Figure, fresh_server, run_events
-from tests.benchmarks.spans import PROTOBUF, requests
+from tests.benchmarks.traces import PROTOBUF, WORKLOADS
 from tests.support.agents import Agents
 
 MINUTES = int(os.environ.get("SOAK_MINUTES", "20"))
@@ -27,7 +27,7 @@ def megabytes(server):
 def _round(server, api, browser, number):
     """Two new runs, a decision, and three pages."""
     assert api.post("events", run_events(5)).json()["refused"] == []
-    (spans,), _, _ = requests(1, spans_each=1)
+    spans = WORKLOADS["OpenAI Agents traces"]().SerializeToString()
     assert api.post("/v1/traces", spans, PROTOBUF).status_code == 200
     story = Agents()
     escalation = story.escalate(proposal={"amount": 900})

@@ -1,7 +1,5 @@
 import json
 import socket
-import sys
-from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
@@ -14,6 +12,7 @@ from dashboard.accounts.sign_in_links import create_link
 from dashboard.links import public_url
 from dashboard.management.base import TransomCommand, alone
 from dashboard.management.loading import without_collecting, without_unused_protocols
+from dashboard.server import memory, open_files
 
 _EVERYWHERE = ("0.0.0.0", "::")
 _FIRST_EVENT = {
@@ -41,6 +40,7 @@ class Command(TransomCommand):
             from dashboard.jobs import schedule
             from dashboard.server import daphne_limits
 
+        memory.share_arenas()
         host = options["host"]
         listener = _listen(host, options["port"])
         shown = "127.0.0.1" if host in _EVERYWHERE else f"[{host}]" if ":" in host else host
@@ -55,7 +55,7 @@ class Command(TransomCommand):
 
                 start_demo()
             connection.close()
-            _allow_many_connections()
+            open_files.raise_limit()
             daphne_limits.serve(application, listener, hear_if_usual)
 
     def _welcome(self, token: str | None) -> None:
@@ -71,23 +71,11 @@ class Command(TransomCommand):
         self.stdout.flush()
 
 
-def _allow_many_connections() -> None:
-    """Each watched process keeps one open, and a shell's usual limit is 1,024 files."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
-        if 0 <= soft < wanted:
-            with suppress(ValueError, OSError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
 def _listen(host: str, port: int) -> socket.socket:
     """Bound before anything is created, so that a taken port does not swallow the first start's token."""
     try:
         return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
         )
     except (OSError, OverflowError) as error:
         raise CommandError(f"Cannot listen on {host} port {port}: {error}. Choose another with --port.") from None

@@ -1,0 +1,37 @@
+"""Keeping a server's size close to what it is using.
+
+A request leaves cycles behind that hold its body and its page, and the C library keeps what each thread has freed.
+"""
+
+import ctypes
+import gc
+import os
+import platform
+import sys
+import time
+
+_GLIBC = ctypes.CDLL(None) if sys.platform == "linux" and platform.libc_ver()[0] == "glibc" else None
+_M_ARENA_MAX = -8
+_REST = 500
+"""A full collection is not repeated for this many times as long as it took."""
+_full_collection_at = 0.0
+
+
+def share_arenas() -> None:
+    """Python runs one thread at a time, so a heap for each only strands free memory. Call it before threads start."""
+    if _GLIBC and "MALLOC_ARENA_MAX" not in os.environ:
+        _GLIBC.mallopt(_M_ARENA_MAX, 2)
+
+
+def give_memory_back(now: int) -> bool:
+    """Light traffic would take minutes to reach the collector's threshold."""
+    global _full_collection_at
+    if time.monotonic() < _full_collection_at:
+        gc.collect(1)
+    else:
+        started = time.thread_time()
+        gc.collect()
+        _full_collection_at = time.monotonic() + _REST * (time.thread_time() - started)
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
+    return False
