@@ -66,12 +66,13 @@ class BoundedSocket(WebSocketProtocol):  # type: ignore[misc]
         body, refusal, self._body, self._refusal = self._body, self._refusal, None, None
         if self.failedByMe or self.muted or self.server.draining:
             return
-        message = {"type": "websocket.receive", "body": body, "size": body.tell() if body else 0, "refusal": refusal}
+        size = body.tell() if body else 0
+        message: dict[str, Any] = {"type": "websocket.receive", "body": body, "size": size, "refusal": refusal}
         if self.path == _AGENTS:
             # The application ends it once the frame is stored or refused.
             message["arrival"] = arrivals.begin(self._credential)
         self.application_queue.put_nowait(message)
-        self.queued += (body.tell() if body else 0) + 1024
+        self.queued += size + 1024
         if self.queued > HIGH_WATER and not self.paused:
             self.paused = True
             self.transport.pauseProducing()

@@ -2,15 +2,14 @@
 
 import json
 import os
-import re
 import sys
 import time
-from pathlib import Path
 from statistics import median
 
 import httpx
 
 from tests.benchmarks.harness import Figure, fresh_server, run_events
+from tests.benchmarks.process import process_status
 from tests.benchmarks.traces import PROTOBUF, WORKLOADS
 from tests.support.agents import Agents
 
@@ -20,8 +19,7 @@ _PAGES = ["", "inbox/", "problems/", "routes/", "contracts/"]
 
 
 def megabytes(server):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) / 1024
+    return process_status(server, "VmRSS") / 1024
 
 
 def _round(server, api, browser, number):

@@ -2,13 +2,12 @@
 
 import asyncio
 import os
-import re
 import resource
 import time
 from functools import partial
-from pathlib import Path
 
 from tests.benchmarks.harness import Figure, fresh_server
+from tests.benchmarks.process import cpu_seconds, process_status
 from tests.support.agents import Agents
 from tests.support.crowd import Crowd, until
 
@@ -20,15 +19,6 @@ KINDS = {
     "hooks": lambda crowd, each: crowd.hook(each, timeout=3600),
 }
 _ARRIVING_SECONDS, _MEASURED_SECONDS = 25, 60
-
-
-def _cpu_seconds(server):
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def _status(server, name):
-    return int(re.search(rf"{name}:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
 
 
 def _has_run(api, run):
@@ -46,10 +36,11 @@ async def _run(server, kind):
             await until(partial(_has_run, api, ids[len(waits) - 1]))
     # The runs that were raised are reviewed in the background first.
     await asyncio.sleep(20)
-    began = _cpu_seconds(server)
+    began = cpu_seconds(server)
     await asyncio.sleep(_MEASURED_SECONDS)
-    share = (_cpu_seconds(server) - began) / _MEASURED_SECONDS
-    cost = f"{share:.1%} of a core, {_status(server, 'Threads')} threads, {_status(server, 'VmRSS') / 1024:.0f} MB"
+    share = (cpu_seconds(server) - began) / _MEASURED_SECONDS
+    threads, megabytes = process_status(server, "Threads"), process_status(server, "VmRSS") / 1024
+    cost = f"{share:.1%} of a core, {threads} threads, {megabytes:.0f} MB"
     assert not [each.result() for each in waits if each.done()]
 
     # Withdrawals settle them all in one request, which decisions cannot.

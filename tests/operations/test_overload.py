@@ -244,3 +244,16 @@ def test_many_large_requests_at_once_take_turns_and_another_project_still_gets_i
 
     assert {each.result().status_code for each in flood} <= {200, 429}
     assert all(each.result().status_code == 200 or each.result().headers["Retry-After"] for each in flood)
+
+
+def test_frames_wait_on_disk_and_an_idle_socket_keeps_nothing_of_its_last(server, api):
+    frame = json.dumps([message(6 * MIB)] * 2)
+
+    def send(agent):
+        agent.send(frame)
+        return json.loads(agent.recv(120))
+
+    with growing_less_than(170, server), contextlib.ExitStack() as stack, ThreadPoolExecutor(12) as pool:
+        receipts = list(pool.map(send, [stack.enter_context(server.socket(api)) for _ in range(12)]))
+
+    assert sum(each["accepted"] + each["duplicates"] for each in receipts) == 24
