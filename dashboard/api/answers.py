@@ -8,7 +8,7 @@ from ninja.errors import AuthenticationError
 from dashboard.api.errors import missing
 from handoffs.actions import escalations
 from handoffs.actions.tokens import sender_of, tokens_in_force
-from handoffs.models import ESCALATION, EscalationRow, Project, Role, Token
+from handoffs.models import ESCALATION, EscalationRow, Project, Token
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.json_values import Json
 from handoffs.queries.escalation_views import EscalationViews
@@ -23,24 +23,25 @@ class Question(NamedTuple):
     escalation_id: str
     patient: bool
     """Whether it goes unanswered while the escalation is open."""
+    collects: bool
 
 
 def read_answers(project: Project, questions: list[Question]) -> list[Answer | None]:
-    """A decision is recorded as collected before an agent's token is given it."""
+    """A decision is recorded as collected before its agent is given it."""
     in_force = set(tokens_in_force().filter(pk__in={each.token.pk for each in questions}).values_list("pk", flat=True))
     ids = {each.escalation_id for each in questions}
     rows = sql.select(EscalationRow, "escalation_id, raised_seq, status, state", project.pk, "escalation_id", ids)
     raised = {key: (status, state) for key, seq, status, state in rows if seq is not None}
     answers: list[Answer | None] = [None] * len(questions)
     found: dict[int, Escalation] = {}
-    for index, (token, key, patient) in enumerate(questions):
+    for index, (token, key, patient, _) in enumerate(questions):
         if token.pk not in in_force:
             answers[index] = AuthenticationError()
         elif key not in raised:
             answers[index] = missing("escalation", key)
         elif not patient or raised[key][0] != "open":
             found[index] = ESCALATION.decode(raised[key][1])
-    collecting = [index for index, each in found.items() if each.decision and questions[index].token.role == Role.AGENT]
+    collecting = [index for index, each in found.items() if each.decision and questions[index].collects]
     try:
         escalations.collect(project.pk, [(found[index], sender_of(questions[index].token)) for index in collecting])
     except Unavailable as error:

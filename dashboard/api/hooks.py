@@ -59,7 +59,7 @@ async def claude_code_hook(
         return reply({})
     view = None
     try:
-        view = await wait_for_view(token, escalation_id, until - time.monotonic())
+        view = await wait_for_view(token, escalation_id, until - time.monotonic(), collects=True)
     finally:
         # Also when Claude Code hangs up: nobody should be asked a question whose answer has nowhere to go.
         if view is None or view["state"] == "open":
@@ -67,7 +67,7 @@ async def claude_code_hook(
             await asyncio.shield(withdrawal)
     if view["state"] == "open":
         # A decision may have come before the withdrawal.
-        view = await wait_for_view(token, escalation_id, 0)
+        view = await wait_for_view(token, escalation_id, 0, collects=True)
     return reply(await blocking(_answer, token, view, hook, runId, threads=_THREADS))
 
 

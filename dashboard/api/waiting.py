@@ -21,7 +21,7 @@ from dashboard.server import body_limits
 from dashboard.server.threads import blocking
 from handoffs import wakeups
 from handoffs.actions import tokens
-from handoffs.models import Project, Token
+from handoffs.models import Project, Role, Token
 from handoffs.protocol.json_values import Json
 from handoffs.store.writer import DATABASE_AWAY
 
@@ -48,6 +48,7 @@ class Waiter:
     def __init__(self, token: Token, tell: Callable[[Answer], None], *, lasting: bool) -> None:
         self.token, self.tell, self.lasting = token, tell, lasting
         self.patient = True
+        self.collects = token.role == Role.AGENT
         self.topics: dict[str, str] = {}
         """Of the escalations that it waits for, by their ids."""
         self._key = asyncio.get_running_loop(), token.project_id
@@ -70,13 +71,13 @@ class Waiter:
             _projects.pop(self._key).close()
 
 
-async def wait_for_view(token: Token, escalation_id: str, seconds: float) -> Json:
-    """Its view as soon as it is settled, or after so many seconds. An agent's token collects the decision."""
+async def wait_for_view(token: Token, escalation_id: str, seconds: float, *, collects: bool = False) -> Json:
+    """Its view as soon as it is settled, or after so many seconds. An agent's token always collects."""
     await body_limits.end_turn()
     loop = asyncio.get_running_loop()
     told: asyncio.Future[Answer] = loop.create_future()
     waiter = Waiter(token, lambda answer: None if told.done() else told.set_result(answer), lasting=False)
-    waiter.patient = seconds > 0
+    waiter.patient, waiter.collects = seconds > 0, waiter.collects or collects
     timer = loop.call_later(seconds, waiter.stop_waiting) if waiter.patient else None
     try:
         waiter.watch([escalation_id])
@@ -161,7 +162,7 @@ class _ProjectWaiters:
             return
         for key in batch:
             del due[key]
-        questions = [Question(waiter.token, each, waiter.patient) for waiter, each in batch]
+        questions = [Question(waiter.token, each, waiter.patient, waiter.collects) for waiter, each in batch]
         answers: list[Answer | None]
         try:
             answers = await blocking(read_answers, self._project, questions, threads=_THREADS)
