@@ -42,9 +42,7 @@ def environments(stack, sqlite_only):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "names", nargs="*", help=f"{', '.join(BENCHMARKS)}; imports, problems and problems_cost run only when named"
-    )
+    parser.add_argument("names", nargs="*", help=f"{', '.join(BENCHMARKS)}; the other modules here run only when named")
     parser.add_argument("--sqlite-only", action="store_true")
     options = parser.parse_args()
     columns, rows = [], {}
