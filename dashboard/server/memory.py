@@ -10,6 +10,9 @@ import platform
 import sys
 import time
 
+from handoffs.store import priority
+from handoffs.store.writer import writer
+
 _GLIBC = ctypes.CDLL(None) if sys.platform == "linux" and platform.libc_ver()[0] == "glibc" else None
 _M_ARENA_MAX = -8
 _REST = 500
@@ -26,6 +29,9 @@ def share_arenas() -> None:
 def give_memory_back(now: int) -> bool:
     """Light traffic would take minutes to reach the collector's threshold."""
     global _full_collection_at
+    if priority.is_busy() or not writer.is_idle:
+        # Every thread stops for a collection, and the longer the more there is in memory.
+        return False
     if time.monotonic() < _full_collection_at:
         gc.collect(1)
     else:

@@ -69,6 +69,14 @@ def give_way() -> None:
             _next_pause = 2 * time.monotonic() - began if _urgent else 0
 
 
+def is_busy() -> bool:
+    """Whether a decision or large work is under way."""
+    if _urgent or not _large_work.acquire(blocking=False):
+        return True
+    _large_work.release()
+    return False
+
+
 def giving_way(items: Iterable[T]) -> Iterator[T]:
     for item in items:
         if _urgent:
