@@ -52,7 +52,6 @@ def test_from_a_link_to_required_sign_on_and_through_a_backup(browser, start_ser
         found = Axe().run(tab)
         assert found.violations_count == 0, found.generate_report()
         assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth"), heading
-        tab.screenshot(path=tmp_path / f"{heading} {tab.viewport_size['width']}.png", full_page=True)
 
     def press(tab, name, role="button"):
         tab.get_by_role(role, name=name, exact=True).click()

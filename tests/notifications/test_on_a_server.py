@@ -17,6 +17,8 @@ def test_a_rule_made_in_the_browser_delivers_what_a_killed_server_had_not(browse
         page.goto("/p/default/settings/notifications/")
         page.get_by_label("Name").fill("Pager")
         page.get_by_label("A handoff is rejected").check()
+        # The rejection also opens a problem, whose message would come some seconds later, at any step below.
+        page.locator('[name="triggers"][value="problem.new"]').uncheck()
         page.get_by_label("Signed webhook").check()
         page.get_by_label("URL").fill(receiver.url)
         page.get_by_role("button", name="Add the rule").click()
