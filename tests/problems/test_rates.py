@@ -26,6 +26,6 @@ def test_only_a_real_rise_counts(seed):
     steady = hits(seed, (3_000, 0.05))
 
     assert not ever_rises(steady)
-    assert turn_for_the_worse([each in set(steady) for each in range(3_000)]) is None
+    assert turn_for_the_worse(bytes(each in set(steady) for each in range(3_000))) is None
     assert not ever_rises(hits(seed, (300, 0), (500, 0.2)))
     assert ever_rises(hits(seed, (500, 0.05), (100, 0.4)))
