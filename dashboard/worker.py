@@ -1,6 +1,10 @@
 """Celery. Tasks carry no data and keep no results: the work is in the database, so Redis may forget everything."""
 
+import logging
+import os
+import ssl
 import threading
+from urllib.parse import parse_qsl, urlsplit
 
 from celery import Celery, beat, signals
 from django.conf import settings
@@ -10,6 +14,9 @@ from dashboard.jobs.schedule import CHORES, Job, attempt
 from dashboard.operations import heartbeats
 from dashboard.server.redis_relay import namespace
 
+logger = logging.getLogger(__name__)
+
+_OVERRIDES = ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL", "CELERY_RESULT_BACKEND")
 _JOBS = {
     job.__name__: (job, pause) for job, pause in [*CHORES, (run_staged, 1), (heartbeats.note_worker, heartbeats.PERIOD)]
 }
@@ -20,6 +27,8 @@ _stopping = threading.Event()
 app = Celery("transom", broker=settings.REDIS_URL, fixups=[])
 app.conf.update(
     broker_transport_options={"global_keyprefix": namespace(), "socket_timeout": 10, "socket_connect_timeout": 5},
+    # Celery's default is to accept any certificate. Options in the URL take the place of this, as for the relay.
+    broker_use_ssl={"ssl_cert_reqs": ssl.CERT_REQUIRED} if settings.REDIS_URL.startswith("rediss:") else None,
     broker_connection_max_retries=None,
     broker_connection_retry_on_startup=True,
     task_ignore_result=True,
@@ -42,6 +51,17 @@ def run_job(name: str) -> None:
                 pass
         finally:
             _running[name].release()
+
+
+def check_settings() -> None:
+    """Raises ValueError. Celery would let its own variables, which may be meant for another program, beat REDIS_URL."""
+    for name in _OVERRIDES:
+        if os.environ.pop(name, "") not in ("", settings.REDIS_URL):
+            logger.warning("%s is ignored: the worker uses REDIS_URL.", name)
+    # Celery takes a mistyped value for "none".
+    wanted = dict(parse_qsl(urlsplit(settings.REDIS_URL).query)).get("ssl_cert_reqs", "required")
+    if wanted not in ("required", "optional", "none", "CERT_REQUIRED", "CERT_OPTIONAL", "CERT_NONE"):
+        raise ValueError(f"ssl_cert_reqs in REDIS_URL must be required, optional or none, and is {wanted!r}.")
 
 
 def work() -> None:
