@@ -15,21 +15,25 @@ from handoffs.protocol.refusals import Refused
 _MINUTE_MS = 60_000
 
 
-def limit_schema(path: str, limit: float) -> Json:
-    schema: Json = {"type": "number", "maximum": limit}
+def limit_schema(path: str, limit: float, binds_negative: bool = True) -> Json:
+    """A payment of -900 moves as much money as one of 900."""
+    schema: Json = {"type": "number", **({"minimum": 0} if binds_negative and limit >= 0 else {}), "maximum": limit}
     for depth, key in reversed(list(enumerate(path.split(".")))):
         schema = {**({"type": "object"} if depth else {}), "properties": {key: schema}, "required": [key]}
     return schema
 
 
-def limit_of(schema: Any) -> tuple[str, float] | None:
-    """The field and the limit, if `limit_schema` would write this very schema."""
+def limit_of(schema: Any) -> tuple[str, float, bool] | None:
+    """The field, the limit and whether it binds what is negative, if `limit_schema` would write this very schema."""
     keys, inner = list[str](), schema
     while isinstance(inner, dict) and len(inner.get("properties", ())) == 1:
         ((key, inner),) = inner["properties"].items()
         keys.append(key)
     limit = inner.get("maximum") if isinstance(inner, dict) else None
-    return (".".join(keys), limit) if limit is not None and limit_schema(".".join(keys), limit) == schema else None
+    if limit is None:
+        return None
+    found = ".".join(keys), limit, "minimum" in inner
+    return found if limit_schema(*found) == schema else None
 
 
 class RuleForm(forms.Form):
@@ -44,7 +48,7 @@ class RuleForm(forms.Form):
     field = forms.CharField(
         required=False,
         max_length=200,
-        help_text="Of the proposal, such as amount or refund.cents. If it is missing or no number, the rule binds too.",
+        help_text="Of the proposal, such as amount or refund.cents. It binds too if negative, missing or no number.",
     )
     limit = forms.DecimalField(label="Is over", required=False, max_digits=15)
     unless = forms.JSONField(label="JSON Schema", required=False, widget=forms.Textarea({"class": "code", "rows": 8}))
@@ -61,7 +65,7 @@ class RuleForm(forms.Form):
 
     def __init__(self, stored: ApprovalRule | None, data: Any = None) -> None:
         rule = stored or ApprovalRule("", EVERYONE, approvals=2)
-        field, limit = limit_of(rule.unless) or ("", None)
+        field, limit, _ = limit_of(rule.unless) or ("", None, False)
         initial = {
             "based_on": version_of(stored),
             "name": rule.name,

@@ -28,8 +28,10 @@ def test_the_page_writes_the_schema_and_reads_it_back(signed_in, admin):
     person.post(RULES, FORM | {"minutes": "1.5", "unless": "left over {"})
 
     rule = admin.read("approval-rules/large")
-    assert (rule["unless"], rule["approvals"], rule["expiresInMs"]) == (SMALL, 2, 90_000)
+    exempt = SMALL | {"properties": {"amount": {"type": "number", "minimum": 0, "maximum": 500}}}
+    assert (rule["unless"], rule["approvals"], rule["expiresInMs"]) == (exempt, 2, 90_000)
     assert hidden(person.get(f"{RULES}large/"), "limit") == "500"
+    assert "is negative, is missing" in words(person.get(RULES))
     assert "when amount is over 500" in words(signed_in("viewer").get(RULES))
     assert "already a rule of that name" in words(person.post(RULES, FORM))
     assert "unless.type" in words(person.post(RULES, FORM | {"name": "b", "when": "unless", "unless": '{"type": 1}'}))
@@ -45,6 +47,12 @@ def test_a_nested_field_binds_whatever_is_in_its_place(signed_in, agents):
         2,
         2,
     ]
+
+
+def test_a_limit_from_the_page_binds_a_negative_amount(signed_in, agents):
+    signed_in("admin").post(RULES, FORM)
+    needed = [agents.escalation(agents.escalate(proposal={"amount": n}))["approvalsNeeded"] for n in (-900, 0, 500)]
+    assert needed == [2, 1, 1]
 
 
 def test_a_stale_form_undoes_nobodys_change(signed_in, admin):
