@@ -50,25 +50,21 @@ def fill(server, numbers):
 
 
 def seconds(server, path):
-    """Each time after a new run, so that no answer can be kept."""
-    times = []
-    for _ in range(11):
-        server.api().post("events", run(0, time.time_ns() // 1000 - 10 * timestamps.SECOND))
-        began = time.perf_counter()
-        server.http.get(path, headers=server.api().headers if path.startswith("/api") else {}).raise_for_status()
-        times.append(time.perf_counter() - began)
-    return median(times), times[0]
+    """After a new run, so that no answer can be kept."""
+    server.api().post("events", run(0, time.time_ns() // 1000 - 10 * timestamps.SECOND))
+    began = time.perf_counter()
+    server.http.get(path, headers=server.api().headers if path.startswith("/api") else {}).raise_for_status()
+    return time.perf_counter() - began
 
 
 def measure():
-    with fresh_server() as server:
-        server.http.get(server.sign_in_link())
-        sizes = []
-        for numbers in (range(2_000), range(2_000, 20_000)):
-            fill(server, numbers)
-            sizes.append({name: seconds(server, path) for name, path in PATHS.items()})
-    for name in PATHS:
-        (small, _), (large, first) = (each[name] for each in sizes)
-        print(f"  {name}: the first request took {first * 1000:.0f} ms", file=sys.stderr)
-        value = f"{large / small:.1f} times ({large * 1000:.0f} ms)"
-        yield Figure(f"{name}, with 20,000 runs against 2,000", "2 times slower", value)
+    """The two servers are asked in turn, so that whatever else the machine does slows both alike."""
+    with fresh_server() as small, fresh_server() as large:
+        for server, runs in ((small, 2_000), (large, 20_000)):
+            server.http.get(server.sign_in_link())
+            fill(server, range(runs))
+        for name, path in PATHS.items():
+            few, many = zip(*[(seconds(small, path), seconds(large, path)) for _ in range(15)], strict=True)
+            print(f"  {name}: the first request took {many[0] * 1000:.0f} ms", file=sys.stderr)
+            value = f"{median(many) / median(few):.1f} times ({median(many) * 1000:.0f} ms)"
+            yield Figure(f"{name}, with 20,000 runs against 2,000", "2 times slower", value)
