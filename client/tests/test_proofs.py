@@ -92,4 +92,4 @@ def test_a_new_key_is_fetched_and_an_outage_verifies_nothing_new(decision, serve
 def test_the_client_needs_no_jwt_library_until_it_verifies():
     program = "import sys; sys.modules['jwt'] = None; import transom_client; transom_client.verify('', 1, project='a')"
     failed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert failed.stderr.endswith("pip install 'transom-client[verify]'\n")
+    assert failed.stderr.endswith("pip install 'pyjwt[crypto]'\n")

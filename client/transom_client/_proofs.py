@@ -57,7 +57,7 @@ def _claims(proof: str | None, project: str, url: str, keys: Json | None) -> Jso
     try:
         import jwt
     except ImportError:
-        raise ImportError("verify needs an extra: pip install 'transom-client[verify]'") from None
+        raise ImportError("verify needs the client's verify extra: pip install 'pyjwt[crypto]'") from None
     if not proof:
         raise InvalidProof("There is no proof. If the request was approved, its page in the inbox says why")
     try:

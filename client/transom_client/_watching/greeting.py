@@ -30,7 +30,7 @@ def _local_problem(settings: Settings) -> str | None:
         for module in _EXTRA:
             import_module(module)
     except ImportError:
-        return 'it needs pip install "transom-client[otel]"'
+        return "it needs pip install opentelemetry-sdk opentelemetry-exporter-otlp-proto-common wrapt"
     return None
 
 

@@ -24,7 +24,8 @@ def _watch() -> None:
     except ImportError:
         # Only the first Python says so. Later ones are the app's tools, whose output is not ours to add to.
         if "TRANSOM_WATCH_BEGUN" not in os.environ:
-            sys.stderr.write(f"transom: {sys.executable} is not watched: it lacks transom-client[otel].\n")
+            remedy = 'In a clone of Transom: pip install "./client[otel]"'
+            sys.stderr.write(f"transom: {sys.executable} is not watched: it lacks transom-client. {remedy}\n")
     else:
         watch_this_process()
     os.environ["TRANSOM_WATCH_BEGUN"] = "1"
