@@ -65,4 +65,4 @@ def _what_was_given(snapshot: Snapshot, packet: Packet) -> str:
         bodies = [each.body for each in all_contracts(snapshot.project_id) if each.ref in terms.ruling.contracts]
         if any(body.get("payloadSchema") or body.get("require") for body in bodies):
             return _SOUND
-    return "a handoff that nothing checked,"
+    return "a handoff with unchecked input"

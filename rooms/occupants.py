@@ -97,7 +97,7 @@ def evaluation(occupants: list[Occupant], limit: int) -> list[Occupant]:
     kept = {each.name for each in sorted(occupants, key=rank, reverse=True)[: min(limit, max(pressing + 1, 4))]}
     rest = [each for each in occupants if each.name not in kept]
     counts = {
-        "with problems": sum(each.tone in PROBLEMS for each in rest),
+        "in trouble": sum(each.tone in PROBLEMS for each in rest),
         "working": sum(each.tone is Tone.WORKING for each in rest),
         "waiting": sum(each.tone is Tone.WAITING for each in rest),
         "done": sum(each.tone is Tone.DONE for each in rest),

@@ -160,8 +160,8 @@ class Request:
         if terms is None:
             return json_exact.prose("")
         parts = {
-            "the tools": terms.tools,
-            "tools to delegate:": terms.delegable_tools,
+            "the use of": terms.tools,
+            "the right to pass on": terms.delegable_tools,
             "sole control of": list(terms.owns.values()),
             "a budget of": [f"{name} {amount:,.15g}" for name, amount in terms.budget.items()],
         }

@@ -17,7 +17,7 @@ from handoffs.protocol.json_values import clean
 
 VIEWS = {
     "": ("All", Q()),
-    "problems": ("With problems", Q()),
+    "problems": ("With trouble", Q()),
     "waiting": ("Waiting for a person", Q(waiting__gt=0)),
     "unacknowledged": ("Unacknowledged", Q(unacknowledged__gt=0)),
     "rejected": ("Rejected", Q(rejected__gt=0)),

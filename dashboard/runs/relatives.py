@@ -17,7 +17,7 @@ def relatives(found: Snapshot, packet_id: str) -> dict[str, list[str]]:
         "Examines": terms.reviews if terms else [],
         "Children": sorted(links.children.get(packet.id, []), key=lambda child: child not in lineage.broken),
         "Used by": [key for key, used in links.consumes.items() if packet.id in used],
-        "Poisoned": lineage.tainted_from(packet.id) if packet.id in lineage.broken else [],
+        "Tainted by it": lineage.tainted_from(packet.id) if packet.id in lineage.broken else [],
     }
 
 

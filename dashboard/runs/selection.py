@@ -14,7 +14,7 @@ from rooms.scene import PROBLEMS, Handoff, Scene, Tone
 from rooms.timeline import Window
 
 STATES: dict[str, tuple[str, Callable[[Handoff], bool]]] = {
-    "problems": ("Problems", lambda each: each.tone in PROBLEMS),
+    "problems": ("In trouble", lambda each: each.tone in PROBLEMS),
     "rejected": ("Rejected", lambda each: each.delivery == "rejected"),
     "unacknowledged": ("Unacknowledged", lambda each: each.delivery == "unacknowledged"),
     "failed": ("Failed", lambda each: each.tone is Tone.FAILED and each.delivery != "rejected"),
@@ -86,7 +86,8 @@ class Selection:
         }
         passed = scene.handoffs
         if (packet_id := self.values.get("tied_to", "")) in found.packets:
-            tie = self.values.get("tie", "")
+            # Addresses of 0.1.0 have the older name.
+            tie = self.values.get("tie", "").replace("Poisoned", "Tainted by it")
             if tie == "Led to":
                 tied = sources_of(packet_id, found.lineage)
             else:

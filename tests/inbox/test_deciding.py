@@ -208,7 +208,7 @@ def test_an_edit_of_a_held_packet_must_pass_every_contract(agents, api, approver
     packet = agents.hand_off(payload={"amount": 900}, tools=["pay"], budget={"cost": 2.5})
     escalation = agents.packet(packet)["escalationId"]
     assert "Why it is held payload.amount: 900 is greater than" in words(approver.get(INBOX))
-    assert "also grants the tools pay; a budget of cost 2.5" in words(approver.get(INBOX))
+    assert "also grants the use of pay; a budget of cost 2.5" in words(approver.get(INBOX))
 
     assert edit(approver, escalation, mode="json", json='{"amount": 600}')[1]().status_code == 422
     edit(approver, escalation, mode="json", json='{"amount": 400}')[1]()

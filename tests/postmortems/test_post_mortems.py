@@ -97,9 +97,9 @@ def test_a_disputed_verdict_shows_both_people_and_is_no_training_data(agents, si
         assert all(each in text for each in ("It is 14 days", "Looks right", "isputed"))
     heading = one.get(f"{run}/").text
     assert "1 disputed by people" in heading
-    assert "No problems" not in heading
+    assert "No trouble found" not in heading
     assert scout in judge(one, "PASS", "I misread")
-    assert "No problems" in one.get(f"{run}/").text
+    assert "No trouble found" in one.get(f"{run}/").text
 
 
 def test_the_list_has_the_open_actions(agents, signed_in, run):

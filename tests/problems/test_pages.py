@@ -158,5 +158,5 @@ def test_a_run_with_warnings_says_so(taught, approver):
 
     text = words(approver.get(f"/p/support/runs/{agents.run}/"))
 
-    assert "1 with warnings" in text and "No problems" not in text
+    assert "1 with warnings" in text and "No trouble found" not in text
     assert "1 with warnings" in words(approver.get("/p/support/"))

@@ -65,7 +65,9 @@ def test_a_later_break_lists_all_that_it_poisoned_and_has_a_path(agents, show):
 
     page = show(f"/p/support/packets/{chain[0]}/")
 
-    assert {label: [key for key, _ in each] for label, each, _ in page.context["relatives"]}["Poisoned"] == chain[1:]
+    assert {label: [key for key, _ in each] for label, each, _ in page.context["relatives"]}["Tainted by it"] == chain[
+        1:
+    ]
     assert listed(show(link_named(page, "Show the path"))) == chain
 
 

@@ -50,7 +50,7 @@ def elements(reply):
 def test_the_page_says_where_the_run_broke_and_what_waits(agents, story, show):
     page = show(agents)
 
-    assert "policy-scout was given a handoff that nothing checked, and returned bad work: output.days" in words(page)
+    assert "policy-scout was given a handoff with unchecked input and returned bad work: output.days" in words(page)
     assert "2 other handoffs built on it" in words(page)
     assert "1 rejected 1 failed 1 unacknowledged 1 needs approval" in words(page)
     assert list(rows(page)) == list(story.values())
@@ -205,7 +205,7 @@ def test_a_run_that_resumes_after_a_decision_shows_no_failure(agents, api, show,
     agents.end(packet)
 
     page = show(agents, room="coder")
-    assert "No problems" in words(page) and "Approved by approver" in words(page)
+    assert "No trouble found" in words(page) and "Approved by approver" in words(page)
 
 
 def test_a_transcript_without_times_is_shown_in_steps(agents, show):

@@ -92,7 +92,7 @@ def test_a_trace_that_falls_silent_with_no_open_work_is_no_all_clear(api, viewer
 
     page = words(viewer.get(f"/p/support/runs/{TRACE}/"))
     assert status(viewer, SimpleNamespace(run=TRACE)) == "never ended"
-    assert "Outcome unknown" in page and "No problems" not in page
+    assert "Outcome unknown" in page and "No trouble found" not in page
 
 
 def test_a_trace_that_ctrl_c_ended_is_cancelled(api, viewer):
@@ -103,4 +103,4 @@ def test_a_trace_that_ctrl_c_ended_is_cancelled(api, viewer):
     api().post("/v1/traces", ended("writer", agent("writer"), status={"code": 2}, events=[raised]))
 
     assert status(viewer, SimpleNamespace(run=TRACE)) == "cancelled"
-    assert "No problems" not in words(viewer.get(f"/p/support/runs/{TRACE}/"))
+    assert "No trouble found" not in words(viewer.get(f"/p/support/runs/{TRACE}/"))

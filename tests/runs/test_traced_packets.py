@@ -104,8 +104,8 @@ def test_compare_does_not_take_what_was_not_recorded_for_a_difference(traced, vi
 @pytest.mark.parametrize(
     ("contract", "given"),
     [
-        (None, "a handoff that nothing checked"),
-        ({"route": SOURCES["route"], "timeoutMs": 60_000}, "a handoff that nothing checked"),
+        (None, "a handoff with unchecked input"),
+        ({"route": SOURCES["route"], "timeoutMs": 60_000}, "a handoff with unchecked input"),
         (SOURCES, "a sound handoff"),
     ],
 )
@@ -146,7 +146,7 @@ def test_sections_with_nothing_to_say_share_a_line(traced, viewer):
     page = opened(viewer, packet)
 
     assert re.findall("<h3>(.*?)</h3>", page.text) == ["Passed", "Result", "Raw events"]
-    assert "Taken by coder. No references shared. Nothing to re-derive." in words(page)
+    assert "Taken by coder." in words(page) and "shared documents" not in words(page)
 
 
 def test_a_recorded_loop_is_named_and_leads_to_its_prompts_and_their_cost(api, viewer):

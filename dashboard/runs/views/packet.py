@@ -236,19 +236,26 @@ def _page_context(viewer: Viewer, packet_id: str, query: QueryDict) -> dict[str,
 
 
 def _folded(packet: Packet, parts: dict[str, list[Field]], fields: Json) -> dict[str, str]:
-    """The parts that have nothing to say, each with the few words that stand in for it."""
+    """The parts that have nothing to say, each with any words that stand in for it."""
     terms, state = packet.terms, packet.state
     inferred, joins = bool(terms and terms.inferred), bool(terms and terms.joins)
     has_result = parts["result"] or packet.compensated or (state.verdict and state.verdict.notes)
     folded = {
         "acknowledged": inferred and state.owner and not state.due and f"Taken by {brief(state.owner, 60)}.",
         "result": joins and not has_result and "No result of its own.",
-        "shared": not fields.get("references") and "No references shared.",
-        "rederived": not parts["rederived"] and "Nothing to re-derive.",
-        "done": not (parts["done"] or parts["job"] or (terms and terms.says_done)) and "No word on what done means.",
-        "authority": not (parts["authority"] or (terms and terms.timeout_ms)) and "No limits of its own on authority.",
     }
-    return {part: words for part, words in folded.items() if isinstance(words, str) and words}
+    unstated = {
+        "shared": not fields.get("references") and "It refers to no shared documents.",
+        "rederived": not parts["rederived"] and "It asks for nothing to be worked out afresh.",
+        "done": not (parts["done"] or parts["job"] or (terms and terms.says_done)) and "It names no expected result.",
+        "authority": not (parts["authority"] or (terms and terms.timeout_ms)) and "It sets no limits of its own.",
+    }
+    # A trace has no way to state these, so their absence says nothing about the sender.
+    return {
+        part: "" if inferred and part in unstated else words
+        for part, words in (folded | unstated).items()
+        if isinstance(words, str) and words
+    }
 
 
 def _unlisted(values: Json, *listed: Iterable[str]) -> dict[str, str]:
