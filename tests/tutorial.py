@@ -101,7 +101,7 @@ def follow(server, app, reader, url):
     page.locator("tr[data-run] th a").first.click()
     reader.sees("Calling gpt-4.1")
     app.expect_output(next(outputs))
-    reader.sees("No problems")
+    reader.sees("finished")
     reader.chooses("reader → checker", within="main table")
     expect(page.locator("#packet")).to_contain_text('"amount": 145')
 
@@ -117,7 +117,7 @@ def follow(server, app, reader, url):
     reader.sees("5 of 5 in 1.1.0")
     expect(page.locator("main mark")).to_have_count(2)
     problem = page.url
-    reader.chooses("Open", within="#bad-example")
+    reader.chooses("Open the bad handoff")
     reader.chooses("See the calls of reader")
     reader.sees("Give amounts with their currency.")
 
