@@ -25,7 +25,7 @@ def long_poll(transactional_db, agents, monkeypatch):
 
     with ThreadPoolExecutor(1) as agent:
         reply = agent.submit(wait)
-        eventually(lambda: waiting._waiters)
+        eventually(lambda: waiting._projects)
         yield escalation, reply
 
 
