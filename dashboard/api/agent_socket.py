@@ -14,6 +14,7 @@ from dashboard.api.waiting import Waiter
 from dashboard.live.base_socket import ACCESS_ENDED, Socket
 from dashboard.server import body_limits
 from dashboard.server.threads import blocking
+from handoffs import arrivals
 from handoffs.actions.tokens import find_token, seconds_left, sender_of
 from handoffs.formats import request_bodies
 from handoffs.formats.registry import Item
@@ -69,6 +70,7 @@ class AgentSocket(Socket):
 
     async def websocket_receive(self, message: dict[str, Any]) -> None:
         arrival, stored = message.get("arrival"), None
+        arrivals.current.set(arrival)
         try:
             if self.revoked:
                 return

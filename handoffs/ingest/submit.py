@@ -9,13 +9,14 @@ from typing import Any
 from django.conf import settings
 from msgspec import structs
 
-from handoffs import clock
+from handoffs import arrivals, clock
 from handoffs.formats.ahp import WholePacket, admit_whole
 from handoffs.formats.records import Record
 from handoffs.formats.registry import ADAPTERS, Item, read_item
 from handoffs.ingest.inferred_events import take_records
 from handoffs.ingest.rate_limits import charge
 from handoffs.ingest.refusal_log import note_refusals
+from handoffs.protocol import server_events
 from handoffs.protocol.admission import admit
 from handoffs.protocol.events import Event, Sender
 from handoffs.protocol.json_values import Json
@@ -82,11 +83,23 @@ def prepared(items: list[Item]) -> list[Item]:
 def submit(project_id: int, items: list[Item], sender: Sender, default_run: str | None = None) -> Future[Receipt]:
     """`default_run` is the run of items that name none."""
     charge(sender, len(items))
+    arrived = arrivals.arrived_at()
 
     def work(project_state: StoredProjectState, piece: Sequence[Item]) -> Receipt:
+        _fire_missed_deadlines(project_state, piece, arrived)
         return take(project_state, piece, sender, clock.now(), default_run)
 
     return writer.submit_in_pieces(project_id, work, items, Receipt.joined)
+
+
+def _fire_missed_deadlines(project_state: StoredProjectState, items: Sequence[Item], arrived: int) -> None:
+    """A deadline that is waiting for earlier arrivals must not let a late acknowledgement pass as one in time."""
+    for item in items:
+        if isinstance(item, Event) and item.type == "packet.acknowledged" and item.packet_id:
+            packet = project_state.packet(item.packet_id)
+            due = packet.state.due if packet else None
+            if packet and due is not None and due <= arrived and project_state.state(packet).delivery == "awaiting":
+                server_events.fire_deadline(project_state, packet, arrived)
 
 
 def take(

@@ -27,12 +27,14 @@ def test_decisions_and_acknowledgements_that_wait_for_the_database_count_and_lat
         browser.get(server.sign_in_link())
         browser.get(link("inbox", "default")).raise_for_status()
         by_token, by_page, too_late = (agents.escalate(expiresInMs=ALLOWED_MS) for _ in range(3))
-        over_http, over_socket, ignored = (agents.hand_off(ackTimeoutMs=ALLOWED_MS) for _ in range(3))
+        over_http, over_socket, ignored, slow_http, slow_socket = (
+            agents.hand_off(ackTimeoutMs=ALLOWED_MS) for _ in range(5)
+        )
         began, seqs = time.monotonic(), [each["seq"] for each in agents.api.items("events")]
         form = {"decision": "approve", "seen": seqs[1], "csrfmiddlewaretoken": browser.cookies["transom_csrf"]}
         with (
             server.socket(agents.api) as socket,
-            ThreadPoolExecutor(5) as pool,
+            ThreadPoolExecutor(6) as pool,
             closing(sqlite3.connect(server.folder / "data/transom.sqlite3", timeout=PATIENCE)) as database,
         ):
             database.execute("BEGIN IMMEDIATE")
@@ -42,15 +44,18 @@ def test_decisions_and_acknowledgements_that_wait_for_the_database_count_and_lat
             socket.send(json.dumps(agents.event("packet.acknowledged", over_socket)))
             wait_out(began)
             late = [pool.submit(approver.decide, each, "reject") for each in (by_token, too_late)]
+            pool.submit(agents.api.post, "events", agents.event("packet.acknowledged", slow_http))
+            socket.send(json.dumps(agents.event("packet.acknowledged", slow_socket)))
             time.sleep(0.3)
             database.rollback()
-            assert json.loads(socket.recv(PATIENCE))["accepted"] == 1
+            assert [json.loads(socket.recv(PATIENCE))["accepted"] for _ in range(2)] == [1, 1]
 
     assert [each.result().status_code for each in (in_time, *late)] == [200, 409, 409]
     states = [agents.escalation(each)["state"] for each in (by_token, by_page, too_late)]
     assert states == ["approved", "approved", "expired"]
     eventually(lambda: agents.findings(ignored) == {"unacknowledged"})
     assert agents.findings(over_http) == agents.findings(over_socket) == set()
+    assert agents.findings(slow_http) == agents.findings(slow_socket) == {"late_ack"}
 
 
 def test_no_server_fires_a_deadline_that_was_met_in_another_and_other_projects_are_not_held_up(team):
