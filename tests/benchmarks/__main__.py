@@ -1,4 +1,4 @@
-"""`make bench`: prints the table in docs/reference/performance.md. Name benchmarks to run only those."""
+"""`make bench`: prints the figures in docs/reference/performance.md. Name benchmarks to run only those."""
 
 import argparse
 import os

@@ -62,9 +62,8 @@ def measure():
                 (bare, ours, ours / bare, long_run / ours, long_packet / ours, asyncio.run(on_sockets(server)))
             )
     bare, ours, share, long_run, long_packet, singly = map(median, zip(*rounds, strict=True))
-    yield Figure(
-        "Batched events, as a share of bare SQLite", "0.06; aim 0.12", f"{share:.2f} ({ours:,.0f}/s of {bare:,.0f}/s)"
-    )
+    value = f"{share:.2f} ({ours:,.0f}/s of {bare:,.0f}/s)"
+    yield Figure("Batched events, as a share of bare SQLite", "0.2, and 0.12 on PostgreSQL", value)
     yield Figure("Single events on 50 sockets", "1,500/s", f"{singly:,.0f}/s")
     yield Figure("One run of 5,000 handoffs, against many short runs", "0.7", f"{long_run:.2f}")
     yield Figure("One packet with 5,000 tool calls, likewise", "0.7", f"{long_packet:.2f}")

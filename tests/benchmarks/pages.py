@@ -57,7 +57,7 @@ def delay_figure(name, target, delays):
 def figures(page, api):
     small = lately()
     refund(small)
-    yield delay_figure("in a run of up to 50 handoffs", "median 150 ms", to_the_screen(page, deliver(api, small)))
+    yield delay_figure("in a run of up to 50 handoffs", "median 80 ms", to_the_screen(page, deliver(api, small)))
 
     large = lately()
     large.seconds -= 15_000

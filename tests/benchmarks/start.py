@@ -26,6 +26,6 @@ def measure():
             megabytes = idle_megabytes(server.process.pid) if last else None
             server.kill()
     yield Figure(
-        "Start to ready (the first, which migrates)", "3 s", f"{median(seconds[1:]):.1f} s ({seconds[0]:.1f} s)"
+        "Start to ready (the first, which migrates)", "2 s", f"{median(seconds[1:]):.1f} s ({seconds[0]:.1f} s)"
     )
-    yield Figure("Idle memory", "150 MB", f"{megabytes:.0f} MB")
+    yield Figure("Idle memory", "130 MB", f"{megabytes:.0f} MB")
