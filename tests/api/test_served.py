@@ -84,7 +84,7 @@ def test_the_first_start_prints_a_link_and_a_curl_line_that_work(start_server):
     server.http.get(re.search(r"http://\S+/sign-in/\S+", printed)[0])
 
     assert json.loads(pasted.stdout)["accepted"] == 1
-    assert "Add CSV export" in server.http.get("/p/default/runs/hello/").text
+    assert "Add CSV export" in server.http.get(re.search(r"see it at (\S+)", printed)[1]).text
 
 
 def test_receipts_and_deadlines_outlive_a_crash(start_server):

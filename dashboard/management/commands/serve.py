@@ -9,7 +9,7 @@ from django.db import connection
 from dashboard.accounts.first_start import FIRST_PROJECT, first_admin, set_up
 from dashboard.accounts.sessions import identities_of
 from dashboard.accounts.sign_in_links import create_link
-from dashboard.links import public_url
+from dashboard.links import link, public_url
 from dashboard.management.base import TransomCommand, alone
 from dashboard.management.loading import without_collecting, without_unused_protocols
 from dashboard.server import memory, open_files
@@ -66,7 +66,8 @@ class Command(TransomCommand):
         if token:
             request = f"-H 'Authorization: Bearer {token}' --data '{json.dumps(_FIRST_EVENT)}'"
             lines += ["", f'Send a first handoff to the project "{FIRST_PROJECT}" (this token is shown only now):']
-            lines += [f"  curl {public_url()}/api/v1/events {request}"]
+            lines += [f"  curl -sS -w '\\n' {public_url()}/api/v1/events {request}"]
+            lines += [f"Then see it at {public_url()}{link('run', FIRST_PROJECT, _FIRST_EVENT['runId'])}"]
         self.stdout.write("\n".join(lines) + "\n\n")
         self.stdout.flush()
 
