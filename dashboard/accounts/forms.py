@@ -48,7 +48,7 @@ class SignInForm(_NoColons, auth_forms.AuthenticationForm):
 class NewAccountForm(_NoColons, auth_forms.UserCreationForm):  # type: ignore[type-arg]
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.fields["username"].help_text = "Your decisions will carry this name. Letters, digits and @ . + - _"
+        self.fields["username"].help_text = "Your decisions will carry this name. Use letters, digits and “@.+-_”."
         self.fields["password1"].help_text = _PASSWORD_HELP
         self.fields["password2"].label, self.fields["password2"].help_text = "Password again", ""
 

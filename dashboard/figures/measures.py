@@ -48,10 +48,8 @@ LAYER = (
     Measure(
         "evidenceKept", "Evidence kept", "Pieces of children's evidence that their parent passed on.", "evidence_lost"
     ),
-    Measure("contradictionRate", "Contradictions", "Fan-outs whose workers disagreed on a claim.", "contradicted"),
-    Measure(
-        "settledRate", "Settled by the merge", "Merges that resolved or discarded every disagreement.", "unsettled"
-    ),
+    Measure("contradictionRate", "Contradictions", "Leads whose delegates disagreed on a claim.", "contradicted"),
+    Measure("settledRate", "Settled by the merge", "Leads that settled every such disagreement.", "unsettled"),
     Measure("escalationRate", "Escalated", "Handoffs on which a person was asked.", "escalated", tone="approval"),
 )
 OF_RUNS = (
@@ -89,15 +87,15 @@ MARKS = {
     "incomplete": ("Incomplete handoffs", "incomplete"),
     "evidence_returned": ("Parents whose children returned evidence", "returned"),
     "evidence_lost": ("Parents that dropped evidence", "dropped"),
-    "compared": ("Fan-outs whose workers made comparable claims", "compared"),
-    "contradicted": ("Fan-outs whose workers disagreed", "disagreed"),
+    "compared": ("Handoffs whose delegates made comparable claims", "compared"),
+    "contradicted": ("Handoffs whose delegates disagreed", "disagreed"),
     "merges": ("Merges of workers who disagreed", "merged"),
-    "unsettled": ("Merges that left a contradiction", "unsettled"),
+    "unsettled": ("Handoffs that left a disagreement unsettled", "unsettled"),
     "escalated": ("Escalated handoffs", "escalated"),
     "runs": ("Runs that have ended", "ended"),
     "successful": ("Successful runs", "successful"),
     "tokens": ("Successful runs, by tokens", ""),
     "cost": ("Successful runs, by cost", ""),
-    **{f"escalation_{key}": (f"Escalations: {label.lower()}", "") for key, label in DECISIONS.items()},
+    **{f"escalation_{key}": (f"Requests: {label.lower()}", "") for key, label in DECISIONS.items()},
 }
 """What can be listed: the list's title, and the word that follows its count."""

@@ -208,7 +208,7 @@ def _latency_tile(
     known = read(aggregate, 50) is not None
     return {
         "title": title,
-        "meaning": "The median (dark) and the 95th percentile (light).",
+        "meaning": "The 95th percentile, with the median inside it.",
         "value": latency(read(aggregate, 50)),
         "link": known and link,
         "counts": [(f"95% within {latency(read(aggregate, 95))}", link)] if known else [],

@@ -91,7 +91,7 @@ class Draft:
         if self.first_break is None:
             return ""
         if self.side == "task" and not self.first_break.sound_handoff:
-            return f"The work of {self.first_break.agent}, unless it was the handoff, which passed no check"
+            return f"The work of {self.first_break.agent}, unless its input was bad: no contract vouches for that"
         if self.side == "task":
             return f"The work of {self.first_break.agent}, and not the handoff to it"
         if self.first_break.finding.code == "unacknowledged":
@@ -155,7 +155,7 @@ class Draft:
         busy = _covered((start, self.scene.now if end is None else end) for start, end in spent)
         asked = self.snapshot.escalations.values()
         waited = _covered((each.opened / SECOND, (each.settled or self.run.updated) / SECOND) for each in asked)
-        still_open = " so far" if self.run.waiting else ""
+        still_open = " by the last event, and still waiting" if self.run.waiting else ""
         return [
             ("Handoffs broken or tainted", f"{len(lost):,} of {len(self.handoffs):,}"),
             ("Time on them", f"{roughly(busy)} of {roughly(self.scene.now)}" if not self.scene.steps else NO_DATA),

@@ -10,8 +10,8 @@ from django.urls import resolve
 from tests.support.server import eventually
 
 LINKS = "links => links.map(link => new URL(link.getAttribute('href'), location.href).href)"
-OTHER_WORD = re.compile(r".*(?<!AHP )(?<!whole )\b[Pp]ackets?\b(?!\.\w).*")
-"""Pages say "handoff", except in an event's type and where they name another format's packets."""
+OTHER_WORD = re.compile(r".*(?<!AHP )(?<!whole )(?<!/)\b(?:[Pp]acket|[Ee]scalation)s?\b(?!\.\w).*")
+"""Pages say "handoff" and "request", except in an event's type and where they name another format's packets."""
 
 
 def pages_of(page, server, starts):

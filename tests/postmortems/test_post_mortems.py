@@ -38,7 +38,7 @@ def test_one_click_drafts_it_from_the_log(agents, api, signed_in, run):
 
     page = words(reply.text)
     assert PostMortem.objects.get().run_id == agents.run
-    assert "The work of scout, unless it was the handoff, which passed no check" in page
+    assert "The work of scout, unless its input was bad: no contract vouches for that" in page
     assert re.search('was given .* "rule": "EU" .* What it returned .* "days": "about a month"', page)
     assert re.search("merged the work of scout .* built on the work of lead", page)
     assert re.search('approver edited and approved it.* "amount": 900 .* "amount": 90 ', page)

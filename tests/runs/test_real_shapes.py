@@ -69,6 +69,8 @@ def test_a_later_break_lists_all_that_it_poisoned_and_has_a_path(agents, show):
         1:
     ]
     assert listed(show(link_named(page, "Show the path"))) == chain
+    released_address = f"/p/support/runs/{page.context['run'].id}/?tie=Poisoned&tied_to={chain[0]}"
+    assert listed(show(released_address)) == chain[1:]
 
 
 def test_one_clock_that_is_ahead_adds_nothing_to_another_handoffs_silence(agents, show, clock):
