@@ -1,6 +1,6 @@
 """A run's one state and one age, for the runs list and the run page alike."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from django.db.models import Count, F, Q
@@ -27,8 +27,8 @@ class Status:
     took: str = ""
 
 
-def statuses(project_id: int, runs: Iterable[Run], now: int) -> dict[str, Status]:
-    """By run id."""
+def statuses(project_id: int, runs: Iterable[Run], broken: Container[str], now: int) -> dict[str, Status]:
+    """By run id. `broken` has the ids of those with a break that they did not recover from."""
     by_id = {run.id: run for run in runs}
     unended = [run.id for run in by_id.values() if not (run.finished or run.waiting)]
     packets = PacketRow.objects.filter(project_id=project_id, run_id__in=unended, unfinished=True)
@@ -41,10 +41,14 @@ def statuses(project_id: int, runs: Iterable[Run], now: int) -> dict[str, Status
     work |= {run_id: [0, 0, count] for run_id, count in stalled.annotate(Count("pk"))}
     first = EventRow.objects.filter(project_id=project_id, seq__in=[by_id[run_id].first_seq for run_id in unended])
     delays = dict(first.values_list("run_id", F("received") - F("at")))
-    return {run.id: _status(run, now, delays.get(run.id), *work.get(run.id, (0, 0, 0))) for run in by_id.values()}
+    return {
+        key: _status(run, key in broken, now, delays.get(key), *work.get(key, (0, 0, 0))) for key, run in by_id.items()
+    }
 
 
-def _status(run: Run, now: int, first_delay: int | None, under_way: int, traced: int, stalled: int) -> Status:
+def _status(
+    run: Run, is_broken: bool, now: int, first_delay: int | None, under_way: int, traced: int, stalled: int
+) -> Status:
     began, last = run.started_at or run.updated, run.last_at or run.updated
     if run.waiting:
         return Status("waiting", Tone.WAITING)
@@ -54,6 +58,8 @@ def _status(run: Run, now: int, first_delay: int | None, under_way: int, traced:
         return Status("never ended", Tone.WAITING)
     if run.finish and run.finished and not run.never_ended:
         took = "" if "untimed" in run.tags else roughly((run.finish.at - began) / SECOND)
+        if run.failed or is_broken:
+            return Status("failed" if run.failed else "finished with errors", Tone.FAILED, took=took)
         return Status("finished", Tone.DONE, took=took)
     if stalled and not under_way:
         return Status("stalled", Tone.FAILED)

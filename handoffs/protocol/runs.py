@@ -10,6 +10,8 @@ NEVER_ENDED = "The trace never ended: "
 """Begins the summary of a `run.finished` that was inferred from silence. Stored runs are recognised by these words."""
 CANCELLED = "The trace was cancelled."
 """The summary when its root span was, as by Ctrl-C."""
+FAILED = "The trace ended in an error: "
+"""Begins the summary when its root span did."""
 
 
 class Run(Struct, omit_defaults=True):
@@ -62,6 +64,10 @@ class Run(Struct, omit_defaults=True):
     @property
     def cancelled(self) -> bool:
         return self.finished and self.summary == CANCELLED
+
+    @property
+    def failed(self) -> bool:
+        return self.finished and self.summary.startswith(FAILED)
 
     def tally(self, state: State, sign: int) -> None:
         if state.delivery == "rejected":

@@ -95,6 +95,27 @@ def test_a_trace_that_falls_silent_with_no_open_work_is_no_all_clear(api, viewer
     assert "Outcome unknown" in page and "No trouble found" not in page
 
 
+@pytest.mark.parametrize("attributes", [agent("writer"), {}], ids=["an agent", "no agent"])
+def test_a_trace_that_ended_in_an_error_has_failed(api, viewer, attributes):
+    api().post("/v1/traces", ended("writer", attributes, status={"code": 2, "message": "KeyError: 'draft'"}))
+
+    page = viewer.get(f"/p/support/runs/{TRACE}/")
+    listed = viewer.get("/p/support/" if attributes else "/p/support/?show=no-agent")
+    assert all('is-failed" data-status="failed"' in each.text for each in (page, listed))
+    assert "The trace ended in an error: KeyError: 'draft'" in words(page)
+
+
+def test_a_run_that_ends_broken_is_no_success_unless_it_recovered(agents, viewer):
+    agents.work(failed := agents.hand_off(), "failed")
+    agents.send("run.finished")
+    assert status(viewer, agents) == "finished with errors"
+
+    agents.work(agents.hand_off(meta={"retryOf": failed}))
+    agents.send("run.finished")
+
+    assert status(viewer, agents) == "finished"
+
+
 def test_a_trace_that_ctrl_c_ended_is_cancelled(api, viewer):
     raised = {
         "name": "exception",

@@ -18,6 +18,7 @@ from dashboard.runs.table import table
 from dashboard.runs.views.packet import packet_context
 from handoffs import clock, wakeups
 from handoffs.models import Role
+from handoffs.problems.summaries import summarize
 from handoffs.protocol.json_values import clean
 from handoffs.queries.missing_keys import missing_key
 from handoffs.queries.snapshots import Snapshot, current_packet_id, snapshot
@@ -93,6 +94,7 @@ def _context(viewer: Viewer, run_id: str, query: QueryDict) -> dict[str, Any]:
         listed = [each for each in listed if each.on_path]
     waiting = [each for each in found.escalations.values() if each.state == "open"]
     first = found.lineage.first_break
+    broken = [found.run.id] if first and summarize(found.lineage).broken_by else []
 
     context = {
         "viewer": viewer,
@@ -106,7 +108,7 @@ def _context(viewer: Viewer, run_id: str, query: QueryDict) -> dict[str, Any]:
         "chosen_route": (values.get("source"), values.get("target")),
         "route_labels": [scene.label(values[end]) for end in ("source", "target") if end in values],
         "chips": list(_chips(found, scene, selection)),
-        "status": statuses(found.project_id, [found.run], clock.now())[run_id] if found.at is None else None,
+        "status": statuses(found.project_id, [found.run], broken, clock.now())[run_id] if found.at is None else None,
         "lighting_path": "path" in values and bool(path_from or first),
         "first_break": describe_break(found),
         "break_missing_key": missing_key(found.project_id, first.packet) if first else None,

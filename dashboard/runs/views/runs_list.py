@@ -62,7 +62,8 @@ def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
     rows = list(page.order_by("-opened")[: PAGE + 1])
     listed = rows[:PAGE]
     summaries = queries.summaries_of(project, listed)
-    status = statuses(project.pk, (row.run for row in listed), now)
+    broken = {run_id for run_id, summary in summaries.items() if summary.broken_by}
+    status = statuses(project.pk, (row.run for row in listed), broken, now)
     breakers = queries.breakers(project.pk, chosen.get("brokenBy"))
     searched = chosen.get("q", "").strip()
     return {

@@ -159,5 +159,5 @@ def _without_agents(trace: Trace, inference: Inference) -> None:
     inference.runs[trace.id] = first.start, None
     inference.is_open = not (trace.root or trace.silence)
     if not inference.is_open:
-        ending = {} if trace.root else {"summary": f"{NEVER_ENDED}{trace.silence}."}
+        ending = {"summary": trace.bad_ending if trace.root else f"{NEVER_ENDED}{trace.silence}."}
         inference.events.append(Planned("run.finished", trace.id, None, None, trace.end, first.record, ending))

@@ -8,7 +8,7 @@ from handoffs.formats.otlp.inference.packets import open_packet
 from handoffs.formats.otlp.inference.runs import RunPart
 from handoffs.formats.otlp.inference.turns import Offer, Turn
 from handoffs.formats.otlp.span_facts import USER, Ending, Kind, Value
-from handoffs.protocol.runs import CANCELLED, NEVER_ENDED
+from handoffs.protocol.runs import NEVER_ENDED
 
 _NOT_RESUMED = "It paused for a person, and what came of that was not traced."
 _NO_SPAN = "Its own span never arrived."
@@ -106,7 +106,5 @@ class RunEvents:
                 turn.continued = True
         if not (self._is_waiting or self._is_running):
             last = trace.root or (part.turns[-1].facts if part.turns else part.marks[-1])
-            summary = None if self._has_ended else f"{NEVER_ENDED}{trace.silence}."
-            if self._has_ended and trace.root and trace.root.ending is Ending.CANCELLED:
-                summary = CANCELLED
+            summary = trace.bad_ending if self._has_ended else f"{NEVER_ENDED}{trace.silence}."
             yield Planned("run.finished", part.id, None, None, trace.end, last.record, {"summary": summary})

@@ -12,6 +12,7 @@ from handoffs.formats.otlp.inference.teams import Team
 from handoffs.formats.otlp.inference.turns import Offer, Source, Turn
 from handoffs.formats.otlp.span_facts import Ending, Kind, SpanFacts
 from handoffs.formats.otlp.span_tree import SpanTree
+from handoffs.protocol.runs import CANCELLED, FAILED
 
 
 @dataclass
@@ -27,6 +28,13 @@ class Trace:
     """Why the trace is taken to be over, though it may have no root."""
     title: str | None
     release: str | None
+
+    @property
+    def bad_ending(self) -> str | None:
+        """The summary of its run, if its root span was cancelled or failed."""
+        if self.root and self.root.ending is Ending.FAILED:
+            return FAILED + (self.root.error or "").partition("\n")[0]
+        return CANCELLED if self.root and self.root.ending is Ending.CANCELLED else None
 
 
 class RunPart:
