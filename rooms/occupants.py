@@ -62,12 +62,16 @@ def occupancies(scene: Scene) -> dict[str, Occupancy]:
         # The other branches of a fan-in say nothing of the work.
         own = [each for each in inbound if not each.joins or each.tone in PROBLEMS] or inbound
         # The newest of the most pressing.
-        pressing = max(reversed(own), key=lambda each: URGENCY[each.open_tone], default=None)
+        pressing = max(reversed(own), key=lambda each: URGENCY[each.target_tone], default=None)
         occupant = Occupant(name, *_activity(agent, pressing, sent[name], scene))
+        if occupant.tone in (Tone.DONE, Tone.TAINTED) and any(each.blames_source for each in sent[name]):
+            occupant.tone, occupant.line = Tone.FAILED, "Made a bad handoff"
         if pressing and occupant.tone is Tone.WORKING:
             since = pressing.call_since if pressing.call else pressing.acknowledged
             occupant.age = None if since is None else scene.age(since, pressing)
-        occupant.on_path = any(each.on_path for each in inbound)
+        occupant.on_path = any(each.on_path for each in inbound) or any(
+            each.on_path and each.blames_source for each in sent[name]
+        )
         if inbound and inbound[0].parent is not None and inbound[0].source_room == agent.room:
             occupant.lead = inbound[0].source
         members[agent.room][name] = occupant
@@ -133,7 +137,7 @@ def _as_tree(members: dict[str, Occupant]) -> list[Occupant]:
 def _activity(agent: Agent, handoff: Handoff | None, sent: list[Handoff], scene: Scene) -> tuple[Tone, str]:
     if agent.asking is not None:
         return Tone.APPROVAL, "Needs your approval"
-    tone = handoff.open_tone if handoff else Tone.DONE
+    tone = handoff.target_tone if handoff else Tone.DONE
     if handoff and tone is Tone.UNACKNOWLEDGED:
         return tone, f"Silent for {scene.length(scene.age(handoff.sent, handoff))}"
     if handoff and tone is Tone.FAILED and (handoff.declined or handoff.word in ("failed", "blocked")):
@@ -146,7 +150,7 @@ def _activity(agent: Agent, handoff: Handoff | None, sent: list[Handoff], scene:
     if tone is Tone.APPROVAL:
         return tone, "Needs your approval"
     if tone is Tone.TAINTED:
-        return tone, "Built on a bad result"
+        return tone, "Got a bad handoff" if handoff and handoff.clears_target else "Built on a bad result"
     if tone is Tone.WAITING:
         return tone, "Yet to acknowledge"
     # A traced agent that has finished has passed control on, and waits for nothing.

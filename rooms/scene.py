@@ -63,6 +63,10 @@ class Handoff:
     """It was rejected by its receiver, and not by a gate."""
     codes: tuple[str, ...] = ()
     handled: bool = False
+    blames_source: bool = False
+    """It is a bad handoff that nothing before it explains."""
+    clears_target: bool = False
+    """It is a bad handoff, and no error was found in its target's work."""
     on_path: bool = False
     """Whether it is the break whose path is shown, by default the first, or was tainted by it."""
     ahead: bool = False
@@ -80,6 +84,11 @@ class Handoff:
     def open_tone(self) -> Tone:
         """Its tone in a summary, where a break that was retried or discarded no longer counts."""
         return Tone.DONE if self.handled and self.tone in PROBLEMS else self.tone
+
+    @property
+    def target_tone(self) -> Tone:
+        """Its tone at its target's seat, which is not marked as failed for its source's fault."""
+        return Tone.TAINTED if self.clears_target and self.open_tone is Tone.FAILED else self.open_tone
 
 
 @dataclass(slots=True)

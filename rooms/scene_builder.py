@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from handoffs.protocol.json_values import brief
+from handoffs.protocol.lineage import Lineage
 from handoffs.protocol.packets import FINAL, Finding, OpenCall, Packet
 from handoffs.protocol.timestamps import MILLISECOND, SECOND
 from handoffs.queries.snapshots import Snapshot
@@ -102,16 +103,18 @@ def _handoffs(
     for key, packet in snapshot.packets.items():
         findings, question, parent = lineage.findings[key], questions.get(key), lineage.links.parent.get(key)
         handled, on_path = key in lineage.handled, key in path
-        causes = (packet, findings, question, parent, handled, on_path)
+        is_origin = key == scene.first_break or key not in lineage.tainted_by
+        blames_source = is_origin and not handled and _is_bad_handoff(lineage, key)
+        built_on = _built_on(lineage, key) if key in lineage.tainted_by else ""
+        causes = (packet, findings, question, parent, handled, on_path, blames_source, built_on)
         if (before := known.get(key)) and before[0] == causes:
             built[key] = before
             continue
         handoff = _handoff(packet, findings, question, scene, rooms)
         handoff.parent = parent or (packet.parent_id if packet.parent_id != key else None)
-        handoff.handled, handoff.on_path = handled, on_path
+        handoff.handled, handoff.on_path, handoff.blames_source = handled, on_path, blames_source
         if handoff.tone is Tone.TAINTED:
-            cause = snapshot.packets[lineage.tainted_by[key][0]]
-            handoff.note = f"Built on {cause.target}’s {'broken' if cause.id in lineage.broken else 'tainted'} work."
+            handoff.note = built_on
         if handoff.joins and (work := snapshot.packets.get(handoff.joins)):
             handoff.summary = f"The work is on another handoff, from {brief(work.source or UNKNOWN, 40)}."
         if handoff.ended is None and packet.state.closed and run.finish:
@@ -119,6 +122,21 @@ def _handoffs(
         built[key] = causes, handoff
     slot[0] = _Built(frame, rooms, built)
     return [handoff for _, handoff in built.values()]
+
+
+def _is_bad_handoff(lineage: Lineage, packet_id: str) -> bool:
+    """Whether its source is to blame. A loop is nobody's alone, and a held packet may yet be approved."""
+    if packet_id not in lineage.broken or lineage.packets[packet_id].state.delivery == "held":
+        return False
+    fault = lineage.fault(packet_id)
+    return fault.side == "handoff" and fault.code not in ("unacknowledged", "handoff_loop")
+
+
+def _built_on(lineage: Lineage, packet_id: str) -> str:
+    cause = lineage.packets[lineage.tainted_by[packet_id][0]]
+    if _is_bad_handoff(lineage, cause.id):
+        return f"Built on a bad handoff from {cause.source or UNKNOWN}."
+    return f"Built on {cause.target}’s {'broken' if cause.id in lineage.broken else 'tainted'} work."
 
 
 def _origin(snapshot: Snapshot) -> int:
@@ -169,6 +187,7 @@ def _handoff(
         summary=state.ending.summary if state.ending else "",
         declined=state.reason == "RECEIVER_REJECTED",
         codes=tuple(each.code for each in findings) if findings else (),
+        clears_target=word == "bad handoff" and not any(f.side == "task" and f.severity == "error" for f in findings),
         ahead=terms is not None and terms.at > terms.received,
         traced=terms is not None and terms.basis is not None,
         guessed=terms is not None and (terms.basis == "order" or bool(terms.possible_sources)),

@@ -51,6 +51,11 @@ class Lineage:
         reached = reachable([packet_id], inverse(self.tainted_by))
         return [key for key in self.packets if key in reached]
 
+    def fault(self, packet_id: str) -> Finding:
+        """The error of a broken packet that decides who is blamed for it."""
+        errors = [each for each in self.findings[packet_id] if each.severity == "error" and each.code != "tainted"]
+        return min(errors, key=lambda each: (each.code != "unacknowledged", each.side != "handoff"))
+
     def _add(self, packet_id: str, found: Finding) -> None:
         if all(each.message != found.message for each in self.findings[packet_id]):
             self.findings[packet_id] = ranked([*self.findings[packet_id], found])
@@ -106,10 +111,6 @@ class Lineage:
                 self._add(key, finding("tainted", f"{verb} {cause.id} ({cause.source} to {cause.target}), which {why}"))
         return tainted_by
 
-    def _fault(self, packet_id: str) -> Finding:
-        errors = [each for each in self.findings[packet_id] if each.severity == "error" and each.code != "tainted"]
-        return min(errors, key=lambda each: (each.code != "unacknowledged", each.side != "handoff"))
-
     def _find_first_break(self) -> FirstBreak | None:
         live = self.broken - self.handled
         candidates = [key for key in self.packets if key in live]
@@ -121,7 +122,7 @@ class Lineage:
             for key in candidates
             if key in causes and key not in self.tainted_by and causes.isdisjoint(self.links.children.get(key, ()))
         ]
-        faults = ((self.packets[key], self._fault(key)) for key in roots or candidates)
+        faults = ((self.packets[key], self.fault(key)) for key in roots or candidates)
         packet, fault = min(faults, key=lambda each: _broke_at(*each))
         if fault.side == "task":
             agent = packet.state.owner or packet.target
