@@ -1,7 +1,7 @@
 """What a run adds to the project's problems, and which problem each such finding belongs to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -76,10 +76,16 @@ def sightings(lineage: Lineage) -> Iterator[Sighting]:
     first = lineage.first_break
     if first and first.finding.code not in WARNINGS and first.packet.state.delivery != "held":
         yield Sighting(_cause(first.packet, first.finding), first.packet, first.finding)
-    for key, findings in lineage.findings.items():
-        for found in findings:
-            if found.code in WARNINGS and key not in lineage.handled and not _waited_for_child(lineage, key, found):
-                yield Sighting(_cause(lineage.packets[key], found), lineage.packets[key], found)
+    warnings = [
+        Sighting(_cause(lineage.packets[key], found), lineage.packets[key], found)
+        for key, findings in lineage.findings.items()
+        for found in findings
+        if found.code in WARNINGS and key not in lineage.handled and not _waited_for_child(lineage, key, found)
+    ]
+    routes: dict[Hashable, str] = {}
+    for each in sorted(warnings, key=lambda each: (each.finding.severity != "error", each.cause.route)):
+        routes.setdefault(_fault_of(each), each.cause.route)
+    yield from (each for each in warnings if routes[_fault_of(each)] == each.cause.route)
 
 
 def kind_of_error(message: str) -> str:
@@ -105,6 +111,14 @@ def _cause(packet: Packet, found: Finding) -> Cause:
         said = found.message.partition(", outside ")[0]
     kind = kind_of_error(said)
     return Cause(route, found.code, None, "" if kind == _ANY else kind)
+
+
+def _fault_of(sighting: Sighting) -> Hashable:
+    """A traced agent that hands one unusual field to several branches has made one fault, to count on one route."""
+    terms, found = sighting.packet.terms, sighting.finding
+    if found.code != "unusual_payload" or not (terms and terms.basis):
+        return sighting.cause
+    return sighting.packet.source, terms.parent_id, tuple(terms.consumes), found.message.rpartition(". ")[0]
 
 
 def _waited_for_child(lineage: Lineage, packet_id: str, found: Finding) -> bool:

@@ -39,8 +39,10 @@ def judge(project_state: ProjectState, created: Event) -> tuple[Usual | None, bo
         usual.handoffs = route.handoffs
         found = differences(route.shape, details.get("payload")) if route.shape else []
         if found := _not_accepted_upstream(project_state, created, key, found)[:_MOST_CHANGES] if found else []:
-            usual.changes = [_explain(each, route) for each in found]
             usual.passed_on = [each.path for each in found if route.is_passed_on(each.path)]
+            received = _faults_given_to_source(project_state, created, route) if usual.passed_on else []
+            usual.received = [each.path for each in found if each in received and each.path in usual.passed_on]
+            usual.changes = [_explain(each, route, each.path in usual.received) for each in found]
             project_state.changed_route(key).flagged = True
     return usual if usual.handoffs or usual.p95_ms is not None else None, learned
 
@@ -111,6 +113,18 @@ def _not_accepted_upstream(
     return [each for each in found if each.path not in excused]
 
 
+def _faults_given_to_source(project_state: ProjectState, created: Event, route: Route) -> list[Difference]:
+    """A missing field is not among them, since the source may be the one that should have added it."""
+    consumed = created.details.get("consumes")
+    earlier = project_state.packet(consumed[0]) if consumed else None
+    terms = earlier.terms if earlier else None
+    if not (route.shape and route.written and terms and terms.target == created.details["source"]):
+        return []
+    given = project_state.event(terms.seq)
+    found = differences(route.shape, given.details.get("payload")) if has_payload(given) else []
+    return [each for each in found if each.found != "missing"]
+
+
 def _take_replaced(project_state: ProjectState, created: Event) -> Replaced | None:
     for key in _identities(created):
         candidates = project_state.replaced.get(key, [])
@@ -153,13 +167,14 @@ def _learn_duration(route: Route, packet: Packet, older: bool) -> None:
         route.learn_duration(took // MILLISECOND, older)
 
 
-def _explain(difference: Difference, route: Route) -> Violation:
+def _explain(difference: Difference, route: Route, was_received: bool) -> Violation:
     path, found, expected = difference
     name = "The payload" if path == ROOT else f"`{field_name(path)}`"
     which = "handoffs that this route was learned from" if route.flagged else "earlier handoffs on this route"
     if found in TYPE_WORDS:
-        message = f"{name} is {TYPE_WORDS[found]}. It was {TYPE_WORDS[expected]} in all {route.handoffs:,} {which}."
+        message = f"{name} is {TYPE_WORDS[found]}. It was {TYPE_WORDS[expected]} in all {route.handoffs:,} {which}"
     else:
         had = "had it" if found == "missing" else "had a value"
-        message = f"{name} is {found}. All {route.handoffs:,} {which} {had}."
+        message = f"{name} is {found}. All {route.handoffs:,} {which} {had}"
+    message += ", but the sender only passed on what it was given." if was_received else "."
     return Violation("unusual_payload", message, path)

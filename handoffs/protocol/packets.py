@@ -43,6 +43,8 @@ class Usual(Struct, omit_defaults=True, rename="camel"):
     changes: list[Violation] = []
     passed_on: list[str] = []
     """The paths of those changes that are in a graph's state, and that this source is not known to write."""
+    received: list[str] = []
+    """Those of `passed_on` that had the same fault when the source was given them."""
     p95_ms: int | None = None
     """How long the route's work took."""
 

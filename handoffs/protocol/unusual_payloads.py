@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from handoffs.protocol.links import Links, inverse, reachable
 from handoffs.protocol.packets import Finding, Packet, Violation
 from handoffs.protocol.payload_shapes import is_within
+from handoffs.protocol.routes import route_of
 
 _MOST_PATHS = 50
 _FAILURES = ("failed", "blocked", "verification_failed")
@@ -45,7 +46,9 @@ def find_origins(links: Links) -> Iterator[Origin]:
         firsts = [key for key in flagged if key not in inherited] or ([] if outer else [next(iter(flagged))])
         stands_for, in_doubt = _senders(links, firsts, path)
         failures: dict[str, list[str]] = {key: [] for key in stands_for.values()}
-        for key, first in _nearest(stands_for, onward).items():
+        # Which of several parallel branches began first is chance, and must not choose the problem's route.
+        by_route = sorted(stands_for.items(), key=lambda each: route_of(links.packets[each[1]]))
+        for key, first in _nearest(dict(by_route), onward).items():
             if key in inner and first not in in_doubt and (failed := _failed_work(links, key)):
                 failures[first].append(failed)
         yield from (Origin(key, flagged[key], failed) for key, failed in failures.items())
@@ -58,12 +61,18 @@ def _senders(links: Links, firsts: list[str], path: str) -> tuple[dict[str, str]
     for key in writers or firsts:
         fan_ins.setdefault(_worked_on(links, key).id, []).append(key)
     answering = {key: branches[0] for branches in fan_ins.values() for key in branches}
-    in_doubt = {branches[0] for branches in fan_ins.values() if len(branches) > 1}
+    in_doubt = {
+        branches[0] for branches in fan_ins.values() if len(branches) > 1 or _received(links.packets[branches[0]], path)
+    }
     return {key: answering.get(key) or answering[writers[0]] for key in firsts}, in_doubt
 
 
 def _passes_on(packet: Packet, path: str) -> bool:
     return bool(packet.terms and packet.terms.ruling.usual and path in packet.terms.ruling.usual.passed_on)
+
+
+def _received(packet: Packet, path: str) -> bool:
+    return bool(packet.terms and packet.terms.ruling.usual and path in packet.terms.ruling.usual.received)
 
 
 def _onward(links: Links) -> dict[str, list[str]]:

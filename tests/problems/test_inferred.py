@@ -9,6 +9,9 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 from handoffs.models import Learning, RouteRow
 from handoffs.problems.models import Problem
 from handoffs.protocol.routes import ends_of
+from handoffs.queries.snapshots import snapshot
+from rooms.occupants import occupancies
+from rooms.scene_builder import build_scene
 from tests.support.agents import START
 
 
@@ -18,17 +21,30 @@ class Graph:
     def __init__(self, api):
         self.api, self.runs = api, 0
 
-    def spans(self, price=None, stock=None, release="1.4.0"):
+    def spans(self, price=None, stock=None, release="1.4.0", plan="Sell", first="price"):
         self.runs, self.release, self.made = self.runs + 1, release, []
         price, stock = {"price": 12} if price is None else price, {"stock": 3} if stock is None else stock
         asked = {"request": "Tea"}
-        planned = asked | {"plan": "Sell"}
+        planned = asked | {"plan": plan}
         state = planned | price | stock
         error = None if all(isinstance(state.get(key), int) for key in ("price", "stock")) else "TypeError: no number"
-        self._node("plan", 1, 1, 2, asked, {"plan": "Sell"})
-        self._node("price", 2, 3, 4, planned, price)
-        self._node("stock", 2, 3, 5, planned, stock)
+        error = error if plan else "TypeError: no plan"
+        self._node("plan", 1, 1, 2, asked, {"plan": plan})
+        self._node("price", 2, 2 if first == "price" else 3, 4, planned, price)
+        self._node("stock", 2, 2 if first == "stock" else 3, 5, planned, stock)
         self._node("bill", 3, 6, 7, state, {"bill": "Sent"}, error=error, trigger="join:price+stock:bill")
+        self._span("LangGraph", 0, 8, {"input.value": json.dumps(asked)}, error, root=True)
+        return self.made
+
+    def loop(self, laps, score=7):
+        """Another graph: write and edit take turns, and edit fails on a score that is no number."""
+        self.runs, self.release, self.made = self.runs + 1, "1.4.0", []
+        state = asked = {"request": "Tea", "score": 0}
+        for step in range(1, 2 * laps + 1):
+            name, returned = ("write", {"draft": f"Draft {step}"}) if step % 2 else ("edit", {"score": score})
+            error = "TypeError: no number" if name == "edit" and state["score"] == str(score) else None
+            self._node(name, step, step, step + 1, state, returned, error)
+            state = state | returned
         self._span("LangGraph", 0, 8, {"input.value": json.dumps(asked)}, error, root=True)
         return self.made
 
@@ -48,7 +64,7 @@ class Graph:
 
     def _node(self, name, step, start, end, given, returned, error=None, trigger=None):
         about = {"langgraph_step": step, "langgraph_node": name, "langgraph_triggers": [trigger or f"branch:to:{name}"]}
-        about |= {"langgraph_path": ["__pregel_pull", name], "langgraph_checkpoint_ns": f"{name}:{self.runs}"}
+        about |= {"langgraph_path": ["__pregel_pull", name], "langgraph_checkpoint_ns": f"{name}:{self.runs}-{step}"}
         values = {"metadata": about, "input.value": given} | ({} if error else {"output.value": returned})
         self._span(name, start, end, {key: json.dumps(value) for key, value in values.items()}, error)
 
@@ -103,6 +119,48 @@ def test_the_branch_that_writes_the_field_is_blamed(graph, branch, wrong):
 
     assert problems(graph) == [(branch, "bill", f"payload.{branch}", 1, "1.5.0")]
     assert graph.api.items("runs")[0]["firstBreak"]["agent"] == branch
+
+
+def test_the_picture_blames_the_sender_that_the_first_break_does(graph, project):
+    graph.teach()
+    graph.send(graph.spans(plan=None))
+
+    run = graph.api.items("runs")[0]
+    scene = build_scene(snapshot(project, run["runId"]))
+    seats = {each.name: (each.tone, each.line) for room in occupancies(scene).values() for each in room.occupants}
+    assert run["firstBreak"]["agent"] == "plan"
+    assert seats["plan"] == ("failed", "Made a bad handoff")
+    assert seats["price"] == ("tainted", "Got a bad handoff")
+    assert seats["bill"][0] == "failed"
+    assert not any("broken work" in each.note for each in scene.handoffs)
+
+
+def test_what_follows_a_bad_handoff_names_its_sender(graph, project):
+    graph.teach()
+    graph.send(graph.spans(plan=""))
+
+    scene = build_scene(snapshot(project, graph.api.items("runs")[0]["runId"]))
+    assert [each.note for each in scene.handoffs if each.tone == "tainted"] == ["Built on a bad handoff from plan."]
+
+
+def test_a_field_that_is_handed_to_several_branches_is_one_problem(graph):
+    graph.teach()
+
+    for first in ("price", "stock"):
+        graph.send(graph.spans(plan=None, first=first))
+
+    assert problems(graph) == [("plan", "price", "payload.plan", 2, "1.4.0")]
+
+
+@pytest.mark.parametrize("laps", [2, 1], ids=["the way back is learned", "it is not"])
+def test_a_node_of_a_loop_is_not_blamed_for_a_field_that_it_passed_on(graph, laps):
+    graph.send([span for _ in range(32) for span in graph.loop(laps)])
+
+    graph.send(graph.loop(2, score="7"))
+
+    first = graph.api.items("runs")[0]["firstBreak"]
+    assert (first["agent"], first["side"]) == ("edit", "handoff" if laps == 2 else "task")
+    assert any("only passed on" in each for each in findings(graph)) == (laps == 1)
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["as they end", "backwards"])
