@@ -96,7 +96,7 @@ class Lineage:
         for key in links.upstream_first:
             used = links.consumes.get(key, ())
             causes = [each for each in used if (each in broken or each in tainted_by) and not links.is_retry(key, each)]
-            verb = "It builds on" if causes else "It completed in spite of the delegated handoff"
+            verb = "It builds on" if causes else "It completed over its child"
             if key in links.children and self.packets[key].state.status == "completed":
                 discarded = links.discarded(key)
                 causes += [
