@@ -21,7 +21,10 @@ _full_collection_at = 0.0
 
 
 def share_arenas() -> None:
-    """Python runs one thread at a time, so a heap for each only strands free memory. Call it before threads start."""
+    """Python runs one thread at a time, so a heap for each only strands free memory.
+
+    Heaps that exist already stay. So call it before the application loads, which lists static files in threads.
+    """
     if _GLIBC and "MALLOC_ARENA_MAX" not in os.environ:
         _GLIBC.mallopt(_M_ARENA_MAX, 2)
 

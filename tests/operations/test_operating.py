@@ -2,6 +2,7 @@
 
 import json
 import logging
+import platform
 import re
 import sqlite3
 import ssl
@@ -131,6 +132,19 @@ def test_large_libraries_are_not_loaded_until_they_are_needed(tmp_path):
     assert {"dashboard.server.redis_relay", "celery", "redis", "prometheus_client", "jwt"}.intersection(modules) == {
         "dashboard.server.redis_relay"
     }
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc gives each thread a heap")
+def test_the_threads_of_a_server_share_two_heaps(tmp_path):
+    code = "import ctypes, dashboard.cli; dashboard.cli.main(); ctypes.CDLL(None).malloc_stats()"
+    server = Server(tmp_path, DATABASE_URL="", REDIS_URL="")
+    server.environment.pop("MALLOC_ARENA_MAX", None)
+    server.command = [sys.executable, "-c", code]
+
+    server.start().process.terminate()
+    server.process.wait()
+
+    assert re.findall(r"^Arena (\d+):", server.log.read_text(), re.MULTILINE) == ["0", "1"]
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ class Command(TransomCommand):
         parser.add_argument("--demo", action="store_true", help="play a scripted run in a project of its own")
 
     def handle(self, *arguments: Any, **options: Any) -> None:
+        memory.share_arenas()
         # Importing these starts Twisted's reactor and loads every view, which no other command should pay for.
         with without_collecting(), without_unused_protocols():
             from dashboard.api.heartbeat import hear_if_usual
@@ -40,7 +41,6 @@ class Command(TransomCommand):
             from dashboard.jobs import schedule
             from dashboard.server import daphne_limits
 
-        memory.share_arenas()
         host = options["host"]
         listener = _listen(host, options["port"])
         shown = "127.0.0.1" if host in _EVERYWHERE else f"[{host}]" if ":" in host else host
