@@ -47,7 +47,8 @@ def _by_six_sockets(server, api, frame):
     _reset_peak(server)
     with ExitStack() as stack, ThreadPoolExecutor(6) as pool:
         # They stay open, since what an idle socket keeps counts too.
-        agents = [stack.enter_context(server.socket(api)) for _ in range(6)]
+        # A socket that waits its turn is not read, so its pings would go unanswered.
+        agents = [stack.enter_context(server.socket(api, ping_interval=None)) for _ in range(6)]
         return list(pool.map(send, agents)), f"{process_status(server, 'VmHWM') / 1024:,.0f} MB"
 
 

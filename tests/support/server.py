@@ -97,9 +97,9 @@ class Server:
         name = f"project-{uuid.uuid4().hex[:6]}"
         return name, self.api("admin", name)
 
-    def socket(self, api):
+    def socket(self, api, **options):
         url = f"ws://127.0.0.1:{self.port}/ws/v1/events"
-        return connect(url, additional_headers=api.headers, max_size=None, proxy=None, open_timeout=PATIENCE)
+        return connect(url, additional_headers=api.headers, max_size=None, proxy=None, open_timeout=PATIENCE, **options)
 
     def sign_in_link(self, *username):
         return self.url + "/sign-in/" + self._ask("login-link", *username).split("/sign-in/")[1]
