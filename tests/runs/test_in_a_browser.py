@@ -342,7 +342,7 @@ def test_on_a_phone_rooms_are_a_list_with_problems_first(page, story):
 
     expect(page.locator("#plan")).to_be_hidden()
     expect(page.locator("#room-list b")).to_have_text(
-        ["research", "review", "notifier", "refunder", "writing", "intake"]
+        ["research", "writing", "review", "notifier", "refunder", "intake"]
     )
     assert not scrolls_sideways(page)
     assert serious_violations(page) == []
