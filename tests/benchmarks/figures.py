@@ -46,6 +46,10 @@ def fill(server, numbers):
     for batch in chunked(enumerate(numbers), 100):
         events = [event for index, number in batch for event in run(number, first + index * step)]
         assert server.api().post("events", json.dumps(events).encode()).json()["accepted"] == len(events)
+    wait_until_reviewed(server)
+
+
+def wait_until_reviewed(server):
     eventually(lambda: not any(ask(server, f"SELECT count(*) FROM {each}") for each in UNSETTLED) or time.sleep(1), 900)
 
 

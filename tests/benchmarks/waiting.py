@@ -6,6 +6,7 @@ import resource
 import time
 from functools import partial
 
+from tests.benchmarks.figures import wait_until_reviewed
 from tests.benchmarks.harness import Figure, fresh_server
 from tests.benchmarks.process import cpu_seconds, process_status
 from tests.support.agents import Agents
@@ -35,7 +36,7 @@ async def _run(server, kind):
         if kind == "hooks":
             await until(partial(_has_run, api, ids[len(waits) - 1]))
     # The runs that were raised are reviewed in the background first.
-    await asyncio.sleep(20)
+    await asyncio.to_thread(wait_until_reviewed, server)
     began = cpu_seconds(server)
     await asyncio.sleep(_MEASURED_SECONDS)
     share = (cpu_seconds(server) - began) / _MEASURED_SECONDS
