@@ -60,7 +60,10 @@ def test_threads_and_tasks_lose_no_span_and_quick_ones_have_no_start(programs, r
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_it_as_usual_and_what_had_ended_is_sent(programs, receiver, number):
+    # A shell ignores SIGINT in what it runs in the background, and the app would inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     app = programs.start("with span('before'): pass\n", WAIT)
+    signal.signal(signal.SIGINT, inherited)
     app.stdout.readline()
 
     os.killpg(app.pid, number)
