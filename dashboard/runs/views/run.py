@@ -94,7 +94,7 @@ def _context(viewer: Viewer, run_id: str, query: QueryDict) -> dict[str, Any]:
         listed = [each for each in listed if each.on_path]
     waiting = [each for each in found.escalations.values() if each.state == "open"]
     first = found.lineage.first_break
-    broken = [found.run.id] if first and summarize(found.lineage).broken_by else []
+    broken = [found.run.id] if first and found.run.finished and summarize(found.lineage).broken_by else []
 
     context = {
         "viewer": viewer,
