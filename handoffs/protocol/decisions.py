@@ -85,7 +85,10 @@ def decide(
             "editedBy": escalation.edited_by,
         }
     stated = {key: value for key, value in details.items() if value is not None}
-    tell(project_state, "escalation.decided" if settles else APPROVAL_ADDED, escalation, decider.sender, now, stated)
+    kind = "escalation.decided" if settles else APPROVAL_ADDED
+    # The record must not show a decision after the expiry that it beat.
+    at = arrived if escalation.expires is not None and escalation.expires <= now else None
+    tell(project_state, kind, escalation, decider.sender, now, stated, at)
     return True
 
 

@@ -38,7 +38,15 @@ def judge(project_state: ProjectState, packet: Packet, person: Sender, now: int,
 
 
 def tell(
-    project_state: ProjectState, kind: str, escalation: Escalation, sender: Sender, now: int, details: Json
+    project_state: ProjectState,
+    kind: str,
+    escalation: Escalation,
+    sender: Sender,
+    now: int,
+    details: Json,
+    at: int | None = None,
 ) -> None:
-    details = {"escalationId": escalation.id, **details}
-    admit(project_state, own_event(kind, escalation.run_id, escalation.packet_id, details), sender, now)
+    """`at` is when it happened, if that was not `now`."""
+    event = own_event(kind, escalation.run_id, escalation.packet_id, {"escalationId": escalation.id, **details})
+    event.stated_at = at
+    admit(project_state, event, sender, now)

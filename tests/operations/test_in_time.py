@@ -53,6 +53,7 @@ def test_decisions_and_acknowledgements_that_wait_for_the_database_count_and_lat
     assert [each.result().status_code for each in (in_time, *late)] == [200, 409, 409]
     states = [agents.escalation(each)["state"] for each in (by_token, by_page, too_late)]
     assert states == ["approved", "approved", "expired"]
+    assert all(each["decision"]["at"] < each["expiresAt"] for each in map(agents.escalation, (by_token, by_page)))
     eventually(lambda: agents.findings(ignored) == {"unacknowledged"})
     assert agents.findings(over_http) == agents.findings(over_socket) == set()
     assert agents.findings(slow_http) == agents.findings(slow_socket) == {"late_ack"}
