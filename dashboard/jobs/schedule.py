@@ -22,6 +22,7 @@ from handoffs.ingest.traces import end_silent_traces, infer_due
 from handoffs.problems.history import learn_from_history
 from handoffs.problems.reviewing import review_runs
 from handoffs.store.checkpoints import checkpoint
+from handoffs.store.statistics import renew_statistics
 from handoffs.store.writer import DATABASE_AWAY, Unavailable, release_connection, writer
 
 logger = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ CHORES: list[tuple[Job, float]] = [
     (deliver_notifications, 1),
     (review_runs, 1),
     (count_blocks, 2),
+    (renew_statistics, 2),
     (learn_from_history, 10),
     (finish_deletions, 10),
     (apply_retention, 60),

@@ -120,6 +120,14 @@ def checkpoint() -> None:
     _rows("PRAGMA wal_checkpoint(PASSIVE)")
 
 
+def analyze(table: Table) -> None:
+    """Only the columns that indexes hold, as sorting a sample of the bodies would take most of the time."""
+    fields = {name for each in (*table._meta.indexes, *table._meta.constraints) for name in each.fields}
+    columns = ", ".join(f'"{table._meta.get_field(name).column}"' for name in sorted(fields | {"project"}))
+    with connection.cursor() as cursor:
+        cursor.execute(f"ANALYZE (SKIP_LOCKED) {table._meta.db_table} ({columns})")
+
+
 def first_holders(project_id: int, claim: str, most: int) -> list[str]:
     query = "SELECT packet_id FROM claim WHERE project_id = %s AND claim = %s ORDER BY seq LIMIT %s"
     return [row[0] for row in _rows(query, project_id, claim, most)]
@@ -171,7 +179,8 @@ def _matching(project_id: int, key: str, values: Collection[Any]) -> Iterator[tu
     if not values:
         return
     if connection.vendor == "postgresql":
-        yield f"project_id = %s AND {key} = ANY(%s)", [project_id, list(values)]
+        # The subquery hides which project it is, so the planner takes it to be of the usual size and not empty.
+        yield f"project_id = (SELECT %s::bigint) AND {key} = ANY(%s)", [project_id, list(values)]
         return
     for chunk in chunked(values, _CHUNK):
         yield f"project_id = %s AND {key} IN ({', '.join(['%s'] * len(chunk))})", [project_id, *chunk]
