@@ -23,7 +23,7 @@ def words_of(run: Run, packets: Iterable[Packet], agents: Iterable[str]) -> Iter
     """Each word once, in parts of a bounded size. The run's own come last, as they are the likeliest to change."""
     texts = chain.from_iterable((each.source, each.state.target, each.objective) for each in packets)
     distinct = dict.fromkeys(filter(None, chain(texts, agents, run.tags, (run.name, run.id, run.release))))
-    words = dict.fromkeys(_folded(" ".join(distinct)).split())
+    words = dict.fromkeys(map(_folded, dict.fromkeys(" ".join(distinct).split())))
     return map(" ".join, constrained_batches(words, _PART_CHARACTERS, strict=False))
 
 

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 
 import msgspec
@@ -18,6 +19,7 @@ from handoffs.indexes import indexing
 from handoffs.models import PACKET, RUN, PacketRow, Project, RunRow
 from handoffs.problems.causes import Sighting, sightings
 from handoffs.problems.models import PendingRun, RunReview
+from handoffs.problems.pace import Outcome, Pace
 from handoffs.problems.problem_set import ProblemSet
 from handoffs.problems.summaries import Summary, summarize
 from handoffs.problems.traffic import SHARES, Shares, Traffic
@@ -37,13 +39,8 @@ READER_SECONDS = 2
 _BATCH_RUNS = 500
 _BATCH_PACKETS = 2_500
 _LARGE_RUN = 500
-_BUSY_SECONDS = 0.005
-"""A review that waits this long for its turn has found the writer busy."""
-_REST_IF_BUSY, _REST = 40, 4
-"""After a review, the project is left alone for this many times as long as it took."""
-_LONGEST_REST_SECONDS = 30
 
-_resting_until: dict[int, float] = {}
+_paces = defaultdict[int, Pace](Pace)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -68,22 +65,11 @@ class _ReadRun:
         return cls(run.id, version, run.release, handoffs, found, summarize(lineage), read=(run, version, lineage))
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    more: bool
-    waited: float
-    took: float
-
-
 def review_runs(now: int) -> bool:
     """The repeating job: one batch for each project. Returns whether there is more to do at once."""
     more = False
     for project_id in PendingRun.objects.values_list("project_id", flat=True).distinct():
-        if time.monotonic() >= _resting_until.get(project_id, 0):
-            outcome = _review_batch(project_id, now)
-            times = _REST_IF_BUSY if outcome.waited > _BUSY_SECONDS else 0 if outcome.more else _REST
-            _resting_until[project_id] = time.monotonic() + min(outcome.took * times, _LONGEST_REST_SECONDS)
-            more |= not times
+        more |= _paces[project_id].take_turn(partial(_review_batch, project_id, now))
     return more
 
 
@@ -104,8 +90,7 @@ def forget_runs(project_id: int, run_ids: Collection[str], now: int) -> None:
         sql.insert(PendingRun, "run_id, quiet", [(project_id, each, True) for each in set(run_ids)])
 
 
-def _review_batch(project_id: int, now: int) -> _Outcome:
-    started = time.monotonic()
+def _review_batch(project_id: int, now: int) -> Outcome:
     pending = PendingRun.objects.filter(project_id=project_id).order_by("id")
     waiting = dict(pending.values_list("run_id", "id")[: _BATCH_RUNS + 1])
     runs = list(_read(project_id, waiting))
@@ -121,7 +106,7 @@ def _review_batch(project_id: int, now: int) -> _Outcome:
 
     waited = write_alone(project_id, store)
     wakeups.announce([wakeups.project_topic(project_id)])
-    return _Outcome(more, waited, time.monotonic() - started - waited)
+    return Outcome(more, waited)
 
 
 def _store(project_state: StoredProjectState, runs: list[_ReadRun], rows: dict[str, int], more: bool, now: int) -> None:

@@ -115,6 +115,8 @@ class Totals:
     events: int = 0
     commits: int = 0
     seconds: float = 0
+    storing_seconds: float = 0
+    """Of the commits that stored events."""
     failures: int = 0
     stored_at: float = float("-inf")
     failed_at: float = float("-inf")
@@ -258,10 +260,12 @@ class Writer:
                 wakeups.announce(_topics(project_state))
 
     def _count(self, project_state: StoredProjectState, started: float) -> None:
+        took = time.monotonic() - started
         with self._wanted:
             self.totals.commits += 1
-            self.totals.seconds += time.monotonic() - started
+            self.totals.seconds += took
             if project_state.saved:
+                self.totals.storing_seconds += took
                 self.totals.events += sum(len(changes.events) for changes in project_state.saved)
                 self.totals.stored_at = time.monotonic()
 
