@@ -17,7 +17,8 @@ def without_collecting() -> Iterator[None]:
     finally:
         gc.freeze()
         # By default Python looks for cycles every 700 objects, and so walks the cached runs all day.
-        gc.set_threshold(50_000, 10, 10)
+        # Every thread stops while it looks, so the middle generation is kept small and the oldest is seldom walked.
+        gc.set_threshold(50_000, 1, 50)
         gc.enable()
 
 

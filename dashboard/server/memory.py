@@ -17,7 +17,9 @@ _GLIBC = ctypes.CDLL(None) if sys.platform == "linux" and platform.libc_ver()[0]
 _M_ARENA_MAX = -8
 _REST = 500
 """A full collection is not repeated for this many times as long as it took."""
-_full_collection_at = 0.0
+_MANY_BLOCKS = 1_500_000
+"""With more in memory, a full collection takes so long that it waits until nothing is being stored."""
+_full_collection_at, _commits = 0.0, 0
 
 
 def share_arenas() -> None:
@@ -31,11 +33,12 @@ def share_arenas() -> None:
 
 def give_memory_back(now: int) -> bool:
     """Light traffic would take minutes to reach the collector's threshold."""
-    global _full_collection_at
+    global _full_collection_at, _commits
+    is_quiet, _commits = writer.totals.commits == _commits, writer.totals.commits
     if priority.is_busy() or not writer.is_idle:
         # Every thread stops for a collection, and the longer the more there is in memory.
         return False
-    if time.monotonic() < _full_collection_at:
+    if time.monotonic() < _full_collection_at or not (is_quiet or sys.getallocatedblocks() < _MANY_BLOCKS):
         gc.collect(1)
     else:
         started = time.thread_time()

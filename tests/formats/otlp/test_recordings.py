@@ -1,5 +1,6 @@
 """What real frameworks sent, against what their apps really did."""
 
+import gc
 import json
 import random
 from collections import Counter
@@ -7,6 +8,7 @@ from collections import Counter
 import pytest
 
 from handoffs.formats import otlp
+from handoffs.formats.otlp.span_facts import SpanFacts
 from tests.formats.otlp.memory import APPS, CAPTURES, DATA, TRUTH, Inferred, spans
 
 
@@ -249,3 +251,20 @@ def test_a_list_of_messages_that_the_sdk_cut_short_gives_no_old_request():
             }
             record.body["attributes"] = old | {"openinference.span.kind": "LLM"}
     assert {each.objective for each in Inferred(records).packets} == {""}
+
+
+@pytest.mark.parametrize("name", CAPTURES)
+def test_an_inference_leaves_no_facts_for_the_garbage_collector(name):
+    """It would stop every thread while it freed those of a long trace."""
+    records = spans(name)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        Inferred(records)
+        gc.collect()
+        left = [each for each in gc.garbage if isinstance(each, SpanFacts) and each.record]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+
+    assert left == []

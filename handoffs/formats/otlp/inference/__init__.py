@@ -6,6 +6,7 @@ had it before, and `packets` says what was passed. `runs` joins that to earlier 
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 from handoffs.formats.otlp import frameworks
 from handoffs.formats.otlp.contents import Contents
@@ -75,6 +76,8 @@ def infer(
     inference.packets = list({each.id: each for each in [*(p for turn in turns for p in turn.packets), *sent]}.values())
     if not parts:
         _without_agents(_trace(trace_id, tree, turn_of, data, silence), inference)
+    for turn in chain(turns, *(part.recalled for part in parts)):
+        turn.unlink()
     return inference
 
 

@@ -99,6 +99,11 @@ class Turn:
     def model_calls(self) -> list[SpanFacts]:
         return [each for each in self.calls if each.kind is Kind.MODEL]
 
+    def unlink(self) -> None:
+        """Once it is done with. Collecting the cycles of a long trace would stop every thread for a second."""
+        self.owner = self.previous_member = self.continues = self.retries = None
+        self.children, self.sources, self.offers = [], [], []
+
 
 @dataclass(frozen=True, eq=False)
 class Source:

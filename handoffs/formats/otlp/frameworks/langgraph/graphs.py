@@ -91,29 +91,36 @@ def _is_graph(tree: SpanTree, facts: SpanFacts) -> bool:
 def _add_running_nodes(tree: SpanTree, ours: list[SpanFacts], nodes: dict[Path, SpanFacts]) -> None:
     """Give every span whose parent has not arrived the nodes and the graphs that its path shows it to run in."""
     orphans = [each for each in ours if each.parent and tree.get(each.parent) is None and _path(each)]
-    graphs = {path[:-1]: node.parent for path, node in nodes.items() if node.parent}
-
-    def node_at(path: Path, inner: SpanFacts, id: str) -> SpanFacts:
-        if path not in nodes:
-            graph = graphs.setdefault(path[:-1], f"graph {path[:-1]}")
-            name = inner.notes["path"][len(path) - 1][0]
-            node = nodes[path] = tree.add(assumed(inner, id, Kind.AGENT, name, graph))
-            node.attempt_of, node.notes = path[-1], {"path": inner.notes["path"][: len(path)]}
-            node.step = inner.notes.get("step") if path == _path(inner) else None
-            graph_at(graph, path[:-1], inner)
-        return nodes[path]
-
-    def graph_at(id: str, path: Path, inner: SpanFacts) -> None:
-        if tree.get(id) is None:
-            graph = tree.add(assumed(inner, id, Kind.OTHER, inner.notes.get("agent"), None))
-            tree.move(graph, node_at(path, inner, path[-1]).id if path else f"above {id}")
-
+    running = _Running(tree, nodes)
     for facts in orphans:
         if facts.kind is Kind.AGENT and facts.parent:
-            graph_at(facts.parent, _path(facts)[:-1], facts)
+            running.graph_at(facts.parent, _path(facts)[:-1], facts)
     for facts in orphans:
         if facts.kind is not Kind.AGENT and facts.parent and tree.get(facts.parent) is None:
-            tree.move(facts, node_at(_path(facts), facts, facts.parent).id)
+            tree.move(facts, running.node_at(_path(facts), facts, facts.parent).id)
+
+
+class _Running:
+    """Adds a node or a graph that has no span yet, and those around it."""
+
+    def __init__(self, tree: SpanTree, nodes: dict[Path, SpanFacts]) -> None:
+        self._tree, self._nodes = tree, nodes
+        self._graphs = {path[:-1]: node.parent for path, node in nodes.items() if node.parent}
+
+    def node_at(self, path: Path, inner: SpanFacts, id: str) -> SpanFacts:
+        if path not in self._nodes:
+            graph = self._graphs.setdefault(path[:-1], f"graph {path[:-1]}")
+            name = inner.notes["path"][len(path) - 1][0]
+            node = self._nodes[path] = self._tree.add(assumed(inner, id, Kind.AGENT, name, graph))
+            node.attempt_of, node.notes = path[-1], {"path": inner.notes["path"][: len(path)]}
+            node.step = inner.notes.get("step") if path == _path(inner) else None
+            self.graph_at(graph, path[:-1], inner)
+        return self._nodes[path]
+
+    def graph_at(self, id: str, path: Path, inner: SpanFacts) -> None:
+        if self._tree.get(id) is None:
+            graph = self._tree.add(assumed(inner, id, Kind.OTHER, inner.notes.get("agent"), None))
+            self._tree.move(graph, self.node_at(path, inner, path[-1]).id if path else f"above {id}")
 
 
 def _read_graph(tree: SpanTree, graph: SpanFacts, nodes: list[SpanFacts]) -> None:
