@@ -23,18 +23,28 @@ _SMALL, _LARGE = 16_000, 4_000_000
 _medium_work, _large_work = threading.RLock(), threading.RLock()
 _counted = threading.Condition()
 _is_computing = ContextVar("is_computing", default=False)
-_urgent = 0
+_urgent = _quick = 0
 _next_pause = 0.0
 
 
 @contextmanager
 def urgent() -> Iterator[None]:
-    """Threads take turns quickly for as long as this lasts, which costs the others some of their speed."""
-    _count(+1)
+    """For a decision. Other work pauses for it where it can."""
+    _count(+1, +1)
     try:
         yield
     finally:
-        _count(-1)
+        _count(-1, -1)
+
+
+@contextmanager
+def quick_turns() -> Iterator[None]:
+    """For work beside a thread that is busy with the database, and needs the interpreter only between queries."""
+    _count(0, +1)
+    try:
+        yield
+    finally:
+        _count(0, -1)
 
 
 @contextmanager
@@ -84,9 +94,9 @@ def giving_way(items: Iterable[T]) -> Iterator[T]:
         yield item
 
 
-def _count(change: int) -> None:
-    global _urgent
+def _count(urgent: int, quick: int) -> None:
+    global _urgent, _quick
     with _counted:
-        _urgent += change
-        sys.setswitchinterval(_QUICK_SWITCH if _urgent else _USUAL_SWITCH)
+        _urgent, _quick = _urgent + urgent, _quick + quick
+        sys.setswitchinterval(_QUICK_SWITCH if _quick else _USUAL_SWITCH)
         _counted.notify_all()

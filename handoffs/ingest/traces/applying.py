@@ -36,6 +36,8 @@ replacing = Signal()
 
 WATCHED_SILENCE = 25 * SECOND
 _STEP_EVENTS = 480
+_REMOVAL_COST = 5
+"""Taking an event back takes about as long as adding so many."""
 _READ_AT_ONCE = 50
 _STEP_BYTES = 2 * MIB
 _STAGES = {"run.started": 0, "packet.created": 2, "packet.acknowledged": 3, "packet.terminal": 5, "run.finished": 6}
@@ -50,7 +52,8 @@ def apply_plans(project_id: int, plans: Iterable[Plan], contents: Contents, quie
         written = _write(project_id, step, quiet)
         contents.forget_spans()
         # The writer now waits for the database, so this is the time to get the next step ready.
-        following = _next_step(project_id, changes, contents)
+        with priority.quick_turns():
+            following = _next_step(project_id, changes, contents)
         stale, revisions = written.result()
         for change in step:
             change.plan.trace.revision = revisions.get(change.plan.trace.id, -1)
@@ -71,10 +74,11 @@ def _next_step(project_id: int, changes: Iterator[Change], contents: Contents) -
         for change in priority.giving_way(changes):
             change.added = change.plan.events(change.planned, contents, bounds)
             step.append(change)
-            events += len(change.removed) * 2 + len(change.added) + change.is_last
+            events += len(change.removed) * _REMOVAL_COST + len(change.added) + change.is_last
             size += sum(len(each.text) for each in change.added)
             # A small trace is written whole.
-            if events >= _STEP_EVENTS * (1 if change.is_last else 1.5) or size >= _STEP_BYTES:
+            is_finishing = not change.is_last and len(change.plan.added) < _STEP_EVENTS
+            if events >= _STEP_EVENTS * (1.5 if is_finishing else 1) or size >= _STEP_BYTES:
                 break
         log.prepare(event for change in step for event in change.added)
     check_ahead(project_id, (event for change in step for event in change.added))
