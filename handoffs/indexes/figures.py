@@ -4,7 +4,6 @@ import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import accumulate, groupby, pairwise
 from operator import attrgetter
 from typing import NamedTuple
@@ -23,7 +22,8 @@ from handoffs.store import sql
 
 _CACHED_BYTES = 32_000_000
 
-_cache = LRUCache[Hashable, Tallies](_CACHED_BYTES, attrgetter("size"))
+_cache = LRUCache[Hashable, tuple[list[int], Tallies]](_CACHED_BYTES, lambda known: known[1].size)
+"""By project and stretch of time, with the stamps of the blocks. So newer tallies take the place of older ones."""
 _cache_lock = threading.Lock()
 
 
@@ -69,10 +69,7 @@ class Figures:
         parts: list[Tallies] = []
         for counted, blocks in groupby(self._overlapping(since, until), is_counted):
             if counted:
-                parts += [
-                    _cached(tuple(each.stamp for each in group), partial(self._merged, group))
-                    for group in _groups(list(blocks))
-                ]
+                parts += map(self._merged, _groups(list(blocks)))
             else:
                 parts += [self._count(block, since, until) for block in blocks]
         return Aggregate([each.only(route) for each in parts] if route else parts)
@@ -84,7 +81,7 @@ class Figures:
         since, until = _bounds(since, until)
         for block in reversed(self._overlapping(since, until)):
             if block.counted and block not in self._changing and (route or mark):
-                tallies = _cached((block.stamp,), partial(self._merged, [block]))
+                tallies = self._merged([block])
                 whole = (tallies.only(route) if route else tallies).whole
                 if whole.first is None or (mark and mark not in whole.sums):
                     continue
@@ -96,8 +93,13 @@ class Figures:
         return self._blocks[first : bisect_right(self._starts, (until - 1) // SECOND)]
 
     def _merged(self, blocks: list[_Block]) -> Tallies:
-        rows = sql.between(BlockRow, "tallies", self._project_id, "start", blocks[0].start, blocks[-1].end)
-        return Tallies.merged([Tallies.decode(tallies) for (tallies,) in rows])
+        start, end = blocks[0].start, blocks[-1].end
+
+        def merge() -> Tallies:
+            rows = sql.between(BlockRow, "tallies", self._project_id, "start", start, end)
+            return Tallies.merged([Tallies.decode(tallies) for (tallies,) in rows])
+
+        return _cached((self._project_id, start, end), blocks, merge)
 
     def _count(self, block: _Block, since: int, until: int) -> Tallies:
         def count() -> Tallies:
@@ -106,10 +108,10 @@ class Figures:
             return Tallies.of(_within(self._samples[block], since, until))
 
         start, end = max(since, block.start * SECOND), min(until, block.end * SECOND)
-        key = block.stamp, start, end, "cut"
+        key = self._project_id, start, end, "cut"
         # A period that ends now starts at a moment that will not be asked for again.
         if block not in self._changing and not start % SECOND:
-            return _cached(key, count)
+            return _cached(key, [block], count)
         if key not in self._uncached:
             self._uncached[key] = count()
         return self._uncached[key]
@@ -141,12 +143,14 @@ def _groups(blocks: list[_Block]) -> list[list[_Block]]:
     return [blocks[start:end] for start, end in pairwise([*starts, len(blocks)])]
 
 
-def _cached(key: Hashable, work_out: Callable[[], Tallies]) -> Tallies:
+def _cached(key: Hashable, blocks: list[_Block], work_out: Callable[[], Tallies]) -> Tallies:
+    stamps = [each.stamp for each in blocks]
     with _cache_lock:
-        tallies = _cache.get(key)
-    if tallies is None:
-        tallies = work_out()
-        if tallies.size <= _CACHED_BYTES:
-            with _cache_lock:
-                _cache[key] = tallies
+        known = _cache.get(key)
+    if known and known[0] == stamps:
+        return known[1]
+    tallies = work_out()
+    if tallies.size <= _CACHED_BYTES:
+        with _cache_lock:
+            _cache[key] = stamps, tallies
     return tallies

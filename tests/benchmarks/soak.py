@@ -10,7 +10,7 @@ import httpx
 
 from tests.benchmarks.harness import Figure, fresh_server, run_events
 from tests.benchmarks.process import process_status
-from tests.benchmarks.traces import PROTOBUF, WORKLOADS
+from tests.benchmarks.traces import PROTOBUF, WORKLOADS, just_ended
 from tests.support.agents import Agents
 
 MINUTES = int(os.environ.get("SOAK_MINUTES", "20"))
@@ -25,7 +25,7 @@ def megabytes(server):
 def _round(server, api, browser, number):
     """Two new runs, a decision, and three pages."""
     assert api.post("events", run_events(5)).json()["refused"] == []
-    spans = WORKLOADS["OpenAI Agents traces"]().SerializeToString()
+    spans = just_ended(WORKLOADS["OpenAI Agents traces"]()).SerializeToString()
     assert api.post("/v1/traces", spans, PROTOBUF).status_code == 200
     story = Agents()
     escalation = story.escalate(proposal={"amount": 900})

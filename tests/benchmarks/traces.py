@@ -74,6 +74,16 @@ def _under_new_ids(recording):
     return copy
 
 
+def just_ended(request):
+    """A recording's times are all the same, which no live traffic's are."""
+    spans = _spans_of(request)
+    shift = time.time_ns() - max(span.end_time_unix_nano for span in spans)
+    for span in spans:
+        span.start_time_unix_nano += shift
+        span.end_time_unix_nano += shift
+    return request
+
+
 def _spans_of(request):
     return [span for group in request.resource_spans for scope in group.scope_spans for span in scope.spans]
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Collection, Hashable
 
-from cachetools import LRUCache
+from cachetools import TTLCache
 
 from handoffs.models import Project, RunRow
 from handoffs.queries.figures.samples import Sample, samples_of
@@ -11,8 +11,12 @@ from handoffs.queries.run_batches import stored_runs
 from handoffs.store import sql
 
 _CACHED_SAMPLES = 50_000
+_CACHED_SECONDS = 120
+"""Most runs have been reviewed long before, and are then not asked for again."""
 
-_cache = LRUCache[Hashable, tuple[int, list[Sample]]](_CACHED_SAMPLES, lambda known: len(known[1]) + 1)
+_cache: TTLCache[Hashable, tuple[int, list[Sample]]] = TTLCache(
+    _CACHED_SAMPLES, _CACHED_SECONDS, getsizeof=lambda known: len(known[1]) + 1
+)
 _lock = threading.Lock()
 
 
