@@ -10,6 +10,7 @@ from handoffs import arrivals
 from handoffs.actions.tokens import digest_of
 from handoffs.models import EscalationRow, PacketRow, Project, Token
 from handoffs.protocol import server_events
+from handoffs.store import sql
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import write
 
@@ -20,6 +21,8 @@ _BATCH = 200
 
 def sweep_deadlines(now: int, elsewhere: Iterable[tuple[int, int]] = ()) -> bool:
     """Returns whether more may be due. `elsewhere` is the `earliest_arrivals` of other servers."""
+    if not any(sql.any_passed(table, "due", now) for table in (EscalationRow, PacketRow)):
+        return False
     until = _earliest([*earliest_arrivals(now).items(), *elsewhere])
     passed = Q(due__lte=now)
     for project_id, at in until.items():

@@ -128,6 +128,13 @@ def analyze(table: Table) -> None:
         cursor.execute(f"ANALYZE (SKIP_LOCKED) {table._meta.db_table} ({columns})")
 
 
+def any_passed(table: Table, column: str, now: int) -> bool:
+    """For jobs that ask several times a second, and seldom find anything."""
+    # Only the least is asked for, which every planner takes from the column's index.
+    ((earliest,),) = _rows(f"SELECT MIN({column}) FROM {table._meta.db_table} WHERE {column} IS NOT NULL")
+    return earliest is not None and earliest <= now
+
+
 def first_holders(project_id: int, claim: str, most: int) -> list[str]:
     query = "SELECT packet_id FROM claim WHERE project_id = %s AND claim = %s ORDER BY seq LIMIT %s"
     return [row[0] for row in _rows(query, project_id, claim, most)]

@@ -87,6 +87,8 @@ def save(project_id: int, traces: Iterable[Trace]) -> None:
 
 def passed(column: Literal["due", "silent_at"], now: int, most: int) -> dict[int, list[str]]:
     """By project, the traces whose time in this column passed first."""
+    if not sql.any_passed(TraceRow, column, now):
+        return {}
     rows = TraceRow.objects.filter(**{f"{column}__lte": now}).order_by(column).values_list("project_id", "trace_id")
     return map_reduce(rows[:most], itemgetter(0), itemgetter(1))
 

@@ -22,8 +22,8 @@ def pytest_configure(config):
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
-    """One more than there are cores, to use the time in which tests wait."""
-    return os.cpu_count() + 1
+    """More than there are cores, to use the time in which tests wait."""
+    return os.cpu_count() + 2
 
 
 @pytest.hookimpl(wrapper=True)
