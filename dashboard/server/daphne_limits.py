@@ -37,6 +37,7 @@ _DRAIN_SECONDS = 20
 _MOST_INFLATION = 1000
 _RESTARTING = 1012
 _CHECK_SECONDS = 3
+_VISITS_A_SECOND = 2_000
 
 
 class _Request(WebRequest):  # type: ignore[misc]
@@ -165,6 +166,7 @@ class _Factory(HTTPFactory):  # type: ignore[misc]
 class _Server(daphne.Server):  # type: ignore[misc]
     draining = False
     port: Any = None
+    _may_visit = 0
     hear_heartbeat: Callable[[bytes, bytes], bool]
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> asyncio.Queue[dict[str, Any]]:
@@ -209,6 +211,15 @@ class _Server(daphne.Server):  # type: ignore[misc]
 
         self.connections[protocol]["application_instance"] = asyncio.ensure_future(run())
         return queue
+
+    def application_checker(self) -> None:
+        """Daphne would visit every connection each second, to clear away those that have ended."""
+        self._may_visit += _VISITS_A_SECOND
+        if self._may_visit < len(self.connections):
+            reactor.callLater(1, self.application_checker)
+        else:
+            self._may_visit = 0
+            super().application_checker()
 
     def timeout_checker(self) -> None:
         """Requests have no timeout, so only sockets are visited."""

@@ -16,10 +16,13 @@ from handoffs.store.writer import writer
 _GLIBC = ctypes.CDLL(None) if sys.platform == "linux" and platform.libc_ver()[0] == "glibc" else None
 _M_ARENA_MAX = -8
 _REST = 500
-"""A full collection is not repeated for this many times as long as it took."""
+"""A collection is not repeated for this many times as long as it took."""
 _MANY_BLOCKS = 1_500_000
 """With more in memory, a full collection takes so long that it waits until nothing is being stored."""
-_full_collection_at, _commits = 0.0, 0
+_YOUNG, _FULL = 1, 2
+
+_due = {_YOUNG: 0.0, _FULL: 0.0}
+_commits = 0
 
 
 def share_arenas() -> None:
@@ -33,17 +36,16 @@ def share_arenas() -> None:
 
 def give_memory_back(now: int) -> bool:
     """Light traffic would take minutes to reach the collector's threshold."""
-    global _full_collection_at, _commits
+    global _commits
     is_quiet, _commits = writer.totals.commits == _commits, writer.totals.commits
     if priority.is_busy() or not writer.is_idle:
         # Every thread stops for a collection, and the longer the more there is in memory.
         return False
-    if time.monotonic() < _full_collection_at or not (is_quiet or sys.getallocatedblocks() < _MANY_BLOCKS):
-        gc.collect(1)
-    else:
-        started = time.thread_time()
-        gc.collect()
-        _full_collection_at = time.monotonic() + _REST * (time.thread_time() - started)
-    if _GLIBC:
-        _GLIBC.malloc_trim(0)
+    may_be_full = time.monotonic() >= _due[_FULL] and (is_quiet or sys.getallocatedblocks() < _MANY_BLOCKS)
+    generation, started = _FULL if may_be_full else _YOUNG, time.thread_time()
+    if time.monotonic() >= _due[generation]:
+        gc.collect(generation)
+        if _GLIBC:
+            _GLIBC.malloc_trim(0)
+        _due[generation] = time.monotonic() + _REST * (time.thread_time() - started)
     return False
