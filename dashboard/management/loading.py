@@ -27,6 +27,8 @@ def without_unused_protocols() -> Iterator[None]:
     """Twisted and Autobahn load 14 MB for TLS, which a proxy ends, and for WAMP, which Transom does not speak."""
     # None makes an optional import fail. Autobahn insists on the last one, but uses it only in a WAMP session.
     stand_ins: dict[str, Any] = {"OpenSSL": None, "cbor2": None, "autobahn.wamp.auth": ModuleType("auth")}
+    # The Redis layer loads 6 MB for encrypting messages, and wake-ups carry no data.
+    stand_ins["cryptography.fernet"] = None
     hidden = {name: stand_in for name, stand_in in stand_ins.items() if name not in sys.modules}
     sys.modules.update(hidden)
     try:

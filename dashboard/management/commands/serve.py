@@ -1,5 +1,6 @@
 import json
 import socket
+from importlib import import_module
 from typing import Any
 
 from django.conf import settings
@@ -40,6 +41,9 @@ class Command(TransomCommand):
             from dashboard.asgi import application
             from dashboard.jobs import schedule
             from dashboard.server import daphne_limits
+
+            if settings.REDIS_URL:
+                import_module("channels_redis.pubsub")
 
         host = options["host"]
         listener = _listen(host, options["port"])
