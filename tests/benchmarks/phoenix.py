@@ -1,9 +1,12 @@
-"""Times Arize Phoenix, whose command is in PHOENIX, on the same spans. `spans` runs this in a network namespace."""
+"""Times Arize Phoenix, whose command is in PHOENIX. `spans` runs this in a network namespace.
 
-import json
+It prints its start and its idle memory, and then its rate for each workload that is named on standard input.
+"""
+
 import os
 import sqlite3
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import closing, suppress
@@ -11,7 +14,7 @@ from contextlib import closing, suppress
 import httpx
 
 from tests.benchmarks.start import idle_megabytes
-from tests.benchmarks.traces import PROTOBUF, WORKLOADS, requests
+from tests.benchmarks.traces import PROTOBUF, requests
 from tests.support.server import eventually
 
 QUIET = {
@@ -47,7 +50,7 @@ def stored(folder):
 
 
 def spans_per_second(folder, http, workload):
-    bodies, spans, _ = requests(workload, 4)
+    bodies, spans, _ = requests(workload, 2)
     total, began = stored(folder) + spans, time.perf_counter()
     for body in bodies:
         http.post("/v1/traces", content=body, headers=PROTOBUF).raise_for_status()
@@ -66,12 +69,12 @@ def main():
         first.wait()
         process, ready = start(folder, http)
         try:
-            megabytes = idle_megabytes(process.pid)
-            rates = {workload: spans_per_second(folder, http, workload) for workload in WORKLOADS}
+            print(f"{ready:.1f} s, {idle_megabytes(process.pid):.0f} MB", flush=True)
+            for workload in sys.stdin:
+                print(spans_per_second(folder, http, workload.strip()), flush=True)
         finally:
             process.kill()
             process.wait()
-    print(json.dumps({"spans_per_second": rates, "ready": ready, "megabytes": megabytes}))
 
 
 if __name__ == "__main__":

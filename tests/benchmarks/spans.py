@@ -1,11 +1,9 @@
 """OTLP spans until they can be read, beside Phoenix on the same workloads."""
 
-import json
 import os
 import subprocess
 import sys
 import time
-from functools import cache
 from statistics import median
 
 from tests.benchmarks.harness import Figure, fresh_server
@@ -25,26 +23,39 @@ def spans_per_second(server, workload):
     return spans / took
 
 
-@cache
-def phoenix():
+def start_phoenix():
     """Its gRPC port binds every interface whatever it is told, so it gets a network of its own with loopback alone."""
     script = 'ip link set lo up && exec "$0" -m tests.benchmarks.phoenix'
     unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    return json.loads(subprocess.check_output([*unshare, "sh", "-c", script, sys.executable]))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*unshare, "sh", "-c", script, sys.executable], **pipes)
 
 
-def measure():
-    theirs = phoenix() if os.environ.get("PHOENIX") else None
+def phoenix_spans_per_second(phoenix, workload):
+    print(workload, file=phoenix.stdin, flush=True)
+    return float(phoenix.stdout.readline())
+
+
+def beside_phoenix():
+    """They take turns, so that whatever else the machine does slows both alike."""
+    with start_phoenix() as phoenix:
+        yield Figure("Phoenix's start to ready, and idle memory", "", phoenix.stdout.readline().strip())
+        for workload in WORKLOADS:
+            with fresh_server() as server:
+                rounds = [
+                    (spans_per_second(server, workload), phoenix_spans_per_second(phoenix, workload)) for _ in range(3)
+                ]
+            ours, theirs = map(median, zip(*rounds, strict=True))
+            value = f"{ours / theirs:.0f} times ({ours:,.0f} spans/s against {theirs:.0f})"
+            yield Figure(f"{workload} until readable, against Phoenix", "30 times; aim 100", value)
+
+
+def alone():
     for workload in WORKLOADS:
         with fresh_server() as server:
             ours = median(spans_per_second(server, workload) for _ in range(3))
-        if theirs:
-            rate = theirs["spans_per_second"][workload]
-            value = f"{ours / rate:.0f} times ({ours:,.0f} spans/s against {rate:.0f})"
-            yield Figure(f"{workload} until readable, against Phoenix", "30 times; aim 100", value)
-        else:
-            yield Figure(f"{workload} until readable", "", f"{ours:,.0f} spans/s")
-    if theirs:
-        yield Figure(
-            "Phoenix's start to ready, and idle memory", "", f"{theirs['ready']:.1f} s, {theirs['megabytes']:.0f} MB"
-        )
+        yield Figure(f"{workload} until readable", "", f"{ours:,.0f} spans/s")
+
+
+def measure():
+    return beside_phoenix() if os.environ.get("PHOENIX") else alone()
