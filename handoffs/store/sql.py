@@ -178,7 +178,8 @@ def _insert_in_sqlite(into: str, rows: Sequence[tuple[Any, ...]], on_conflict: s
         values = ",".join([f"({','.join('?' * len(rows[0]))})"] * count)
         parameters = [*chain.from_iterable(rows[start : start + count])]
         with connection.wrap_database_errors:
-            connection.connection.execute(f"INSERT INTO {into} VALUES {values} {on_conflict}", parameters)
+            # An error rolls the transaction back, so SQLite need not copy pages in order to undo the statement alone.
+            connection.connection.execute(f"INSERT OR FAIL INTO {into} VALUES {values} {on_conflict}", parameters)
         start += count
 
 
