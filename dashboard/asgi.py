@@ -2,7 +2,7 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext
 from ipaddress import ip_address
 from typing import Any
 
@@ -18,6 +18,7 @@ from dashboard.api.agent_socket import AgentSocket
 from dashboard.links import routable
 from dashboard.live.base_socket import Socket
 from dashboard.live.page_socket import PageSocket
+from dashboard.server import sender_thread
 
 socket_urls = [
     path("ws/v1/events", AgentSocket.as_asgi()),
@@ -41,10 +42,15 @@ async def application(scope: dict[str, Any], receive: Any, send: Any) -> Any:
     if scope["raw_path"] == b"/metrics":
         # Probes call a server by its own address, which no list of allowed hosts can foresee.
         scope = scope | {"headers": [(key, b"localhost" if key == b"host" else each) for key, each in scope["headers"]]}
-    async with (
-        ThreadSensitiveContext(executor=_SHARED_THREAD) if _WAITS.fullmatch(scope["raw_path"]) else nullcontext()
-    ):
+    async with _thread_for(scope):
         return await _router(scope | {"path": routable(scope["raw_path"]), "client": _client(scope)}, receive, send)
+
+
+def _thread_for(scope: dict[str, Any]) -> AbstractAsyncContextManager[Any]:
+    if _WAITS.fullmatch(scope["raw_path"]):
+        return ThreadSensitiveContext(executor=_SHARED_THREAD)
+    is_sending = scope.get("method") == "POST" and scope["raw_path"] in sender_thread.PATHS
+    return sender_thread.if_free() if is_sending else nullcontext()
 
 
 def _client(scope: dict[str, Any]) -> Any:
