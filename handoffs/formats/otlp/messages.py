@@ -23,18 +23,12 @@ def read_messages(raw: Any, role: str = "user") -> list[Json]:
 
 def last_request(raw: Any) -> str | None:
     """The last thing that the user said."""
-    for each in reversed(_listed(raw)):
-        for message in _message(each, "user"):
-            text: str | None = message["content"] if message["role"] == "user" else None
-            # ADK shows one agent what another did in a user message that starts this way.
-            if text and not text.startswith("For context:"):
-                return text
-    return None
+    # ADK shows one agent what another did in a user message that starts this way.
+    return next((text for text in _said_by("user", raw) if not text.startswith("For context:")), None)
 
 
 def answer(raw: Any) -> str | None:
-    said = (each["content"] for each in reversed(read_messages(raw, "assistant")) if each["role"] == "assistant")
-    return next(filter(None, said), None)
+    return next(_said_by("assistant", raw), None)
 
 
 def given(raw: Any) -> Any:
@@ -88,17 +82,32 @@ def _listed(raw: Any) -> list[Any]:
     return raw if isinstance(raw, list) else [raw] if raw else []
 
 
-def _message(raw: Any, role: str) -> Iterator[Json]:
-    if isinstance(raw, str):
-        raw = {"content": raw}
-    elif isinstance(raw, list) and len(raw) == 2:
-        raw = {"role": raw[0], "content": raw[1]}
-    elif not isinstance(raw, dict):
-        return
-    # LangChain wraps a message in one of two ways.
-    fields = mapping(raw.get("kwargs") or raw.get("data")) or raw
+def _said_by(role: str, raw: Any) -> Iterator[str]:
+    """The latest first. Frameworks repeat the whole history on every span, so no more of it is read than is needed."""
+    for each in reversed(_listed(raw)):
+        if (fields := _fields(each)) is not None and _role(fields, role) == role:
+            yield from (said["content"] for said in _message(each, role) if said["role"] == role and said["content"])
+
+
+def _fields(raw: Any) -> Json | None:
+    if isinstance(raw, dict):
+        # LangChain wraps a message in one of two ways.
+        return mapping(raw.get("kwargs") or raw.get("data")) or raw
+    if isinstance(raw, list) and len(raw) == 2:
+        return {"role": raw[0], "content": raw[1]}
+    return {"content": raw} if isinstance(raw, str) else None
+
+
+def _role(fields: Json, default: str) -> str:
     kind = string(fields.get("type"))
-    stated = string(fields.get("role")) or (kind if kind in ("human", "ai", "system", "tool") else role)
+    stated = string(fields.get("role")) or (kind if kind in ("human", "ai", "system", "tool") else default)
+    return "assistant" if kind in _CALLS else _ROLES.get(stated, stated)
+
+
+def _message(raw: Any, role: str) -> Iterator[Json]:
+    if (fields := _fields(raw)) is None:
+        return
+    kind = string(fields.get("type"))
     body = [fields] if kind in _CALLS or kind in _RESULTS else fields.get("parts") or fields.get("content")
     texts, calls, results = [], [_call(each) for each in mappings(fields.get("tool_calls"))], []
     for part in _listed(body):
@@ -114,7 +123,7 @@ def _message(raw: Any, role: str) -> Iterator[Json]:
             texts.append(string(part.get("text")) or string(part.get("content")) or _other(part))
     yield from results
     if texts or calls or not results:
-        role = "assistant" if kind in _CALLS else _ROLES.get(stated, stated)
+        role = _role(fields, role)
         more = {"name": string(fields.get("name")), "toolCalls": calls, "toolCallId": fields.get("tool_call_id")}
         yield {"role": role, "content": "\n".join(filter(None, texts)) or None, **{k: v for k, v in more.items() if v}}
 
