@@ -4,6 +4,7 @@ Python runs one thread at a time. A decision gives the interpreter up at each of
 it back only after every busy thread has had 5 ms.
 """
 
+import gc
 import sys
 import threading
 import time
@@ -19,11 +20,13 @@ T = TypeVar("T")
 _USUAL_SWITCH, _QUICK_SWITCH = sys.getswitchinterval(), 0.000_1
 _LONGEST_PAUSE = 0.3
 _SMALL, _LARGE = 16_000, 4_000_000
+_NEVER = 2**30
 
 _medium_work, _large_work = threading.RLock(), threading.RLock()
 _counted = threading.Condition()
 _is_computing = ContextVar("is_computing", default=False)
-_urgent = _quick = 0
+_urgent = _quick = _holding = 0
+_thresholds = gc.get_threshold()
 _next_pause = 0.0
 
 
@@ -67,6 +70,24 @@ def computing(size: int) -> Iterator[None]:
     finally:
         _is_computing.reset(before)
         turn.release()
+
+
+@contextmanager
+def without_full_collections() -> Iterator[None]:
+    """For work that holds millions of objects. Looking through them for garbage stops every thread for a second."""
+    global _holding, _thresholds
+    with _counted:
+        if not _holding:
+            _thresholds = gc.get_threshold()
+            gc.set_threshold(*_thresholds[:2], _NEVER)
+        _holding += 1
+    try:
+        yield
+    finally:
+        with _counted:
+            _holding -= 1
+            if not _holding:
+                gc.set_threshold(*_thresholds)
 
 
 def give_way() -> None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from handoffs.formats.otlp.contents import Contents
 from handoffs.formats.otlp.frameworks import FACTS_VERSION
@@ -16,6 +16,7 @@ from handoffs.store.writer import release_connection
 
 _ROUNDS = 4
 _FACTS_AT_ONCE = 2_000
+_MANY_FACTS = 10_000
 _BYTES_A_FACT = 2_000
 """Inferring a fact takes about as long as reading so many bytes."""
 
@@ -38,13 +39,17 @@ def infer_traces(
                 waiting = reread(project_id, outdated)
                 due = [each for each in due if each.id not in waiting]
             for batch in _batches(due):
-                found = contents or stored_contents(project_id)
-                plans = Planner(project_id, found).plan(batch)
-                if batch[0].facts > _FACTS_AT_ONCE:
-                    # Small traces are inferred as their steps are made, in a queue that this one would hold up.
-                    with priority.computing(batch[0].facts * _BYTES_A_FACT):
-                        plans = iter(list(plans))
-                waiting |= apply_plans(project_id, plans, found, quiet)
+                with priority.without_full_collections() if batch[0].facts > _MANY_FACTS else nullcontext():
+                    waiting |= _infer_batch(project_id, batch, contents or stored_contents(project_id), quiet)
+
+
+def _infer_batch(project_id: int, batch: list[Trace], contents: Contents, quiet: bool) -> set[str]:
+    plans = Planner(project_id, contents).plan(batch)
+    if batch[0].facts > _FACTS_AT_ONCE:
+        # Small traces are inferred as their steps are made, in a queue that this one would hold up.
+        with priority.computing(batch[0].facts * _BYTES_A_FACT):
+            plans = iter(list(plans))
+    return apply_plans(project_id, plans, contents, quiet)
 
 
 @contextmanager

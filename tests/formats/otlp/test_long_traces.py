@@ -1,10 +1,12 @@
 """However long a trace or one of its packets is, no transaction touches much of it, and the result is the same."""
 
+import gc
+
 import pytest
 
 from handoffs.actions.rebuild import rebuild
 from handoffs.actions.tokens import digest_of
-from handoffs.ingest.traces import applying, changes, take_spans
+from handoffs.ingest.traces import applying, changes, inferring, take_spans
 from handoffs.models import PacketRow, Project
 from handoffs.protocol import calls
 from handoffs.store import log
@@ -113,3 +115,27 @@ def test_a_late_root_is_applied_in_small_steps(story, api, project, clock, touch
     assert all(expected)
     rebuild(project.pk)
     assert shown(api()) == expected
+
+
+def test_no_full_collection_stops_every_thread_while_a_long_trace_is_in_memory(project, clock, monkeypatch):
+    monkeypatch.setattr(inferring, "_MANY_FACTS", ROUNDS)
+    generations, apply_plans, before = [], inferring.apply_plans, gc.get_threshold()
+
+    def note(phase, collection):
+        generations.append(collection["generation"])
+
+    def with_enough_objects_for_one(*arguments):
+        gc.callbacks.append(note)
+        held = [[] for _ in gc.get_objects()]
+        gc.callbacks.remove(note)
+        del held
+        return apply_plans(*arguments)
+
+    monkeypatch.setattr(inferring, "apply_plans", with_enough_objects_for_one)
+    gc.set_threshold(500, 1, 1)
+    try:
+        take_spans(project.pk, work(Trace()), SENDER)
+        assert gc.get_threshold() == (500, 1, 1)
+    finally:
+        gc.set_threshold(*before)
+    assert set(generations) == {0, 1}
