@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.expressions import RawSQL
 from more_itertools import constrained_batches
 
-from handoffs.models import PacketRow, PresenceRow, RunRow, WordsRow
+from handoffs.models import PacketRow, PresenceRow, RunRow
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.runs import Run
 from handoffs.queries.text_search import containing
@@ -33,27 +33,32 @@ def mentioning(project_id: int, word: str, unreviewed: QuerySet[Any, Any], relea
     `unreviewed` is a query for the ids of those whose words may be out of date, so their own rows are searched.
     `releases` is one for rows that have a run's id and its release.
     """
+    # A list tells the planner how few they are. Its statistics may be from a burst, when all runs were waiting.
+    waiting = list(unreviewed[: _FEW + 1])
+    stale = unreviewed if len(waiting) > _FEW else waiting
     ours = {"project_id": project_id}
     runs = RunRow.objects.filter(**ours)
-    packets, agents = (table.objects.filter(**ours, run_id__in=unreviewed) for table in (PacketRow, PresenceRow))
-    indexed = WordsRow.objects.filter(pk__in=RawSQL(*word_index.containing(project_id, _folded(word))))
-    matching = (
-        indexed.exclude(run_id__in=unreviewed)
+    packets, agents = (table.objects.filter(**ours, run_id__in=stale) for table in (PacketRow, PresenceRow))
+    others = (
+        PacketRow.objects.filter(**ours, packet_id=word)
         .values_list("run_id", flat=True)
         .union(
-            PacketRow.objects.filter(**ours, packet_id=word).values_list("run_id"),
             packets.filter(containing(word, "source", "target", "objective")).values_list("run_id"),
             agents.filter(containing(word, "agent")).values_list("run_id"),
-            runs.filter(containing(word, "name", "run_id", "tags"), run_id__in=unreviewed).values_list("run_id"),
-            releases.filter(containing(word, "release"), run_id__in=unreviewed).values_list("run_id"),
+            runs.filter(containing(word, "name", "run_id", "tags"), run_id__in=stale).values_list("run_id"),
+            releases.filter(containing(word, "release"), run_id__in=stale).values_list("run_id"),
             all=True,
         )
     )
-    found = list(matching[: _FEW + 1])
-    if len(found) > _FEW:
-        return Q(run_id__in=matching)
+    indexed, unindexed = word_index.some(project_id, _folded(word), _FEW + 1), list(others[: _FEW + 1])
+    if max(len(indexed), len(unindexed)) > _FEW:
+        in_index = Q(run_id__in=RawSQL(*word_index.containing(project_id, _folded(word)))) & ~Q(run_id__in=stale)
+        # With an OR, PostgreSQL may run a large subquery again for each run.
+        either = runs.filter(in_index).values_list("run_id").union(others, all=True)
+        return Q(run_id__in=either) if unindexed else in_index
     # Given a query, the database would go through all runs, newest first, in the hope of filling a page early.
-    return Q(pk__in=list(runs.filter(run_id__in=found).values_list("pk", flat=True)))
+    found = runs.filter(run_id__in=indexed).exclude(run_id__in=stale).values_list("pk", flat=True)
+    return Q(pk__in=[*found, *runs.filter(run_id__in=unindexed).values_list("pk", flat=True)])
 
 
 def _folded(text: str) -> str:

@@ -9,18 +9,25 @@ from django.db import connection
 
 
 def containing(project_id: int, text: str) -> tuple[str, list[Any]]:
-    """A query for the ids of the rows, and its parameters."""
+    """A query for the runs of the rows, and its parameters."""
     if connection.vendor == "postgresql":
         pattern = f"%{connection.ops.prep_for_like_query(text)}%"
-        return "SELECT id FROM words WHERE project_id = %s AND body LIKE %s", [project_id, pattern]
+        return "SELECT run_id FROM words WHERE project_id = %s AND body LIKE %s", [project_id, pattern]
     if len(text) < 3 or not _sqlite_has_index():
-        return "SELECT id FROM words WHERE project_id = %s AND instr(body, %s)", [project_id, text]
+        return "SELECT run_id FROM words WHERE project_id = %s AND instr(body, %s)", [project_id, text]
     trigrams = dict.fromkeys(text[at : at + 3].replace('"', '""') for at in range(len(text) - 2))
     query = (
-        "SELECT id FROM word_index CROSS JOIN words ON words.id = word_index.rowid "
+        "SELECT run_id FROM word_index CROSS JOIN words ON words.id = word_index.rowid "
         "WHERE word_index MATCH %s AND project_id = %s AND instr(words.body, %s)"
     )
     return query, [" ".join(f'"{each}"' for each in trigrams), project_id, text]
+
+
+def some(project_id: int, text: str, most: int) -> list[str]:
+    query, parameters = containing(project_id, text)
+    with connection.cursor() as cursor:
+        cursor.execute(f"{query} LIMIT %s", [*parameters, most])
+        return [run_id for (run_id,) in cursor.fetchall()]
 
 
 def _sqlite_has_index() -> bool:

@@ -288,6 +288,24 @@ def test_search_has_its_index_and_works_without_it(agents, project):
     assert (found(project, "EFUN"), found(project, "refunds")) == ({agents.run}, set())
 
 
+@pytest.mark.parametrize("few", [0, 2, 400])
+def test_search_finds_the_same_however_many_runs_match_or_await_their_review(api, project, monkeypatch, few):
+    monkeypatch.setattr(search, "_FEW", few)
+    reviewed, fresh = {"a", "b", "c"}, {"d", "e"}
+    for run in reviewed:
+        Agents(api(), run).hand_off(objective="Refund order 17")
+    renamed = Agents(api(), "renamed")
+    renamed.send("run.started", name="Refunds")
+    settle(project)
+    assert found(project, "refund") == reviewed | {"renamed"}
+
+    renamed.send("run.started", name="Returns")
+    assert found(project, "refund") == reviewed
+    for run in fresh:
+        Agents(api(), run).hand_off(objective="Refund order 18")
+    assert (found(project, "refund"), found(project, "returns")) == (reviewed | fresh, {"renamed"})
+
+
 def test_percentiles_of_several_series_are_exact():
     chance = random.Random(1)
     for _ in range(150):
