@@ -10,7 +10,6 @@ from django.http import QueryDict
 
 from handoffs.indexes.search import mentioning
 from handoffs.models import Project, RunRow
-from handoffs.problems.models import RunReview
 from handoffs.problems.queries import filter_runs, unreviewed
 from handoffs.protocol import timestamps
 from handoffs.protocol.json_values import clean
@@ -48,15 +47,22 @@ class Filters:
                 chosen[key] = timestamps.iso(timestamps.parse(chosen.pop(key, "")))
         return cls(project, chosen)
 
+    @property
+    def _words(self) -> list[str]:
+        return list(dict.fromkeys(self.chosen.get("q", "").split()))
+
+    @property
+    def unsearched(self) -> str:
+        return " ".join(self._words[_MOST_WORDS:])
+
     def link(self, **changes: object) -> str:
         return "?" + urlencode({key: value for key, value in (self.chosen | changes).items() if value})
 
     def runs(self, now: int) -> QuerySet[RunRow]:
         chosen = self.chosen
         found = RunRow.objects.filter(VIEWS.get(chosen.get("show", ""), VIEWS[""])[1], project=self.project)
-        reviews = RunReview.objects.filter(project=self.project)
-        for word in chosen.get("q", "").split()[:_MOST_WORDS]:
-            found = found.filter(mentioning(self.project.pk, word, unreviewed(self.project.pk), reviews))
+        for word in self._words[:_MOST_WORDS]:
+            found = found.filter(mentioning(self.project.pk, word, unreviewed(self.project.pk)))
         if "tag" in chosen:
             found = found.filter(tags__regex=f"(^|\n){re.escape(chosen['tag'])}(\n|$)")
         if chosen.get("within") in PERIODS:

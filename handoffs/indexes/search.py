@@ -12,7 +12,7 @@ from more_itertools import constrained_batches
 from handoffs.models import PacketRow, PresenceRow, RunRow
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.runs import Run
-from handoffs.queries.text_search import containing
+from handoffs.queries.text_search import containing, containing_in_json
 from handoffs.store import word_index
 
 _PART_CHARACTERS = 4_000
@@ -27,11 +27,10 @@ def words_of(run: Run, packets: Iterable[Packet], agents: Iterable[str]) -> Iter
     return map(" ".join, constrained_batches(words, _PART_CHARACTERS, strict=False))
 
 
-def mentioning(project_id: int, word: str, unreviewed: QuerySet[Any, Any], releases: QuerySet[Any]) -> Q:
+def mentioning(project_id: int, word: str, unreviewed: QuerySet[Any, Any]) -> Q:
     """A condition on a project's runs.
 
     `unreviewed` is a query for the ids of those whose words may be out of date, so their own rows are searched.
-    `releases` is one for rows that have a run's id and its release.
     """
     # A list tells the planner how few they are. Its statistics may be from a burst, when all runs were waiting.
     waiting = list(unreviewed[: _FEW + 1])
@@ -46,7 +45,7 @@ def mentioning(project_id: int, word: str, unreviewed: QuerySet[Any, Any], relea
             packets.filter(containing(word, "source", "target", "objective")).values_list("run_id"),
             agents.filter(containing(word, "agent")).values_list("run_id"),
             runs.filter(containing(word, "name", "run_id", "tags"), run_id__in=stale).values_list("run_id"),
-            releases.filter(containing(word, "release"), run_id__in=stale).values_list("run_id"),
+            runs.filter(containing_in_json(word, "state", "release"), run_id__in=stale).values_list("run_id"),
             all=True,
         )
     )

@@ -19,7 +19,7 @@ from handoffs.actions.rebuild import rebuild
 from handoffs.indexes import blocks, indexing, search
 from handoffs.ingest.traces import reinfer, take_spans
 from handoffs.models import BlockRow, PacketRow, PresenceRow, RunRow, SamplesRow, WordsRow
-from handoffs.problems.models import PendingRun, RunReview
+from handoffs.problems.models import PendingRun
 from handoffs.problems.reviewing import catch_up
 from handoffs.protocol.timestamps import SECOND
 from handoffs.protocol.usage import Usage, total
@@ -116,12 +116,11 @@ def assert_as_scanned(project, chance):
             listed = [each for block in figures.latest(since, until, None, "broken") for each in block]
             assert [each for each in listed if each.amount("broken")] == [e for e in within[::-1] if e.amount("broken")]
 
-    texts = {}
+    texts = {row.run_id: f"{row.run.release} ".upper() for row in RunRow.objects.filter(project=project)}
     for table, columns in [
         (RunRow, ["name", "run_id", "tags"]),
         (PacketRow, ["source", "target", "objective"]),
         (PresenceRow, ["agent"]),
-        (RunReview, ["release"]),
     ]:
         for run_id, *values in table.objects.filter(project=project).values_list("run_id", *columns):
             texts[run_id] = texts.get(run_id, "") + " ".join(filter(None, ["-", *values, " "])).upper()
@@ -304,6 +303,18 @@ def test_search_finds_the_same_however_many_runs_match_or_await_their_review(api
     for run in fresh:
         Agents(api(), run).hand_off(objective="Refund order 18")
     assert (found(project, "refund"), found(project, "returns")) == (reviewed | fresh, {"renamed"})
+
+
+@pytest.mark.parametrize("word", ["gamma", "V9.1-", "ÉTÉ", '"rc"', "\\d+"])
+def test_search_finds_a_release_before_its_review_as_after(api, project, word):
+    Agents(api(), "one").send("run.started", name="job", release='v9.1-gamma été "rc" \\d+')
+    other = Agents(api(), "two")
+    other.send("run.started", name="job", release="v9x1-2")
+    other.send("run.finished", summary=f'"release":"{word}')
+
+    assert found(project, word) == {"one"}
+    settle(project)
+    assert found(project, word) == {"one"}
 
 
 def test_percentiles_of_several_series_are_exact():

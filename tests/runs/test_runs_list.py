@@ -66,6 +66,14 @@ def test_a_search_finds_reviewed_runs_and_those_that_wait_for_it(api, listed, pr
     assert runs(listed(q="old-p1")) == runs(listed(q="old")) == ["old"]
 
 
+def test_a_search_says_which_words_were_too_many(agents, listed):
+    agents.hand_off(objective="a b c d e f g h")
+
+    assert runs(listed(q="a " * 8 + "absent")) == []
+    assert re.search("Too many words, so “ ?absent ?” was left out", words(listed(q="a b c d e f g h absent")))
+    assert "Too many words" not in words(listed(q="a b c d e f g h"))
+
+
 def test_a_failure_that_a_retry_mended_is_no_longer_a_problem(agents, listed):
     first = agents.hand_off()
     agents.work(first, "failed")

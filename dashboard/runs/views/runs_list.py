@@ -73,6 +73,7 @@ def _context(viewer: Viewer, query: QueryDict) -> dict[str, Any]:
         "total": found.count() if before or len(rows) > PAGE else len(rows),
         "has_runs": bool(rows) or all_runs.exclude(WITHOUT_AGENT).exists(),
         "chosen": chosen,
+        "unsearched": filters.unsearched,
         "views": [(label, link(show=key), key == chosen.get("show", "")) for key, label in views.items()],
         "breakers": breakers.items(),
         "releases": queries.releases(project.pk, chosen.get("release")),
