@@ -13,7 +13,7 @@ from handoffs.models import PacketRow, PresenceRow, RunRow
 from handoffs.protocol.packets import Packet
 from handoffs.protocol.runs import Run
 from handoffs.queries.text_search import containing, containing_in_json
-from handoffs.store import word_index
+from handoffs.store import sql, word_index
 
 _PART_CHARACTERS = 4_000
 _FEW = 400
@@ -49,9 +49,11 @@ def mentioning(project_id: int, word: str, unreviewed: QuerySet[Any, Any]) -> Q:
             all=True,
         )
     )
-    indexed, unindexed = word_index.some(project_id, _folded(word), _FEW + 1), list(others[: _FEW + 1])
+    query, parameters = word_index.containing(project_id, _folded(word))
+    indexed = [run_id for (run_id,) in sql.fetch(f"{query} LIMIT %s", *parameters, _FEW + 1)]
+    unindexed = list(others[: _FEW + 1])
     if max(len(indexed), len(unindexed)) > _FEW:
-        in_index = Q(run_id__in=RawSQL(*word_index.containing(project_id, _folded(word)))) & ~Q(run_id__in=stale)
+        in_index = Q(run_id__in=RawSQL(query, parameters)) & ~Q(run_id__in=stale)
         # With an OR, PostgreSQL may run a large subquery again for each run.
         either = runs.filter(in_index).values_list("run_id").union(others, all=True)
         return Q(run_id__in=either) if unindexed else in_index

@@ -17,13 +17,13 @@ _ROWS_A_STATEMENT = (128, 32, 16, 8, 4, 2, 1)
 def select(table: Table, columns: str, project_id: int, key: str, values: Collection[Any]) -> Iterator[tuple[Any, ...]]:
     """The rows of a project whose key is one of the values."""
     for where, parameters in _matching(project_id, key, values):
-        yield from _rows(f"SELECT {columns} FROM {table._meta.db_table} WHERE {where}", *parameters)
+        yield from fetch(f"SELECT {columns} FROM {table._meta.db_table} WHERE {where}", *parameters)
 
 
 def between(table: Table, columns: str, project_id: int, key: str, start: int, end: int) -> list[tuple[Any, ...]]:
     """The rows of a project whose key is from `start` up to `end`, in its order."""
     where = f"project_id = %s AND {key} >= %s AND {key} < %s"
-    return _rows(f"SELECT {columns} FROM {table._meta.db_table} WHERE {where} ORDER BY {key}", project_id, start, end)
+    return fetch(f"SELECT {columns} FROM {table._meta.db_table} WHERE {where} ORDER BY {key}", project_id, start, end)
 
 
 def delete_each(table: Table, key: str, rows: Sequence[tuple[Any, ...]]) -> None:
@@ -103,7 +103,7 @@ def lock_project(project_id: int, lock: bool = True) -> tuple[int, int, int, str
     """
     locking = " FOR NO KEY UPDATE" if lock and connection.vendor == "postgresql" else ""
     columns = "last_seq, version, ack_timeout_ms, CAST(vague_phrases AS TEXT)"
-    for row in _rows(f"SELECT {columns} FROM handoffs_project WHERE id = %s{locking}", project_id):
+    for row in fetch(f"SELECT {columns} FROM handoffs_project WHERE id = %s{locking}", project_id):
         return row
     raise LookupError("The project no longer exists.")
 
@@ -117,7 +117,7 @@ def advance_project(project_id: int, last_seq: int, version: int) -> None:
 
 def checkpoint() -> None:
     """As far as it can go without waiting for anyone."""
-    _rows("PRAGMA wal_checkpoint(PASSIVE)")
+    fetch("PRAGMA wal_checkpoint(PASSIVE)")
 
 
 def analyze(table: Table) -> None:
@@ -131,38 +131,38 @@ def analyze(table: Table) -> None:
 def any_passed(table: Table, column: str, now: int) -> bool:
     """For jobs that ask several times a second, and seldom find anything."""
     # Only the least is asked for, which every planner takes from the column's index.
-    ((earliest,),) = _rows(f"SELECT MIN({column}) FROM {table._meta.db_table} WHERE {column} IS NOT NULL")
+    ((earliest,),) = fetch(f"SELECT MIN({column}) FROM {table._meta.db_table} WHERE {column} IS NOT NULL")
     return earliest is not None and earliest <= now
 
 
 def first_holders(project_id: int, claim: str, most: int) -> list[str]:
     query = "SELECT packet_id FROM claim WHERE project_id = %s AND claim = %s ORDER BY seq LIMIT %s"
-    return [row[0] for row in _rows(query, project_id, claim, most)]
+    return [row[0] for row in fetch(query, project_id, claim, most)]
 
 
 def presence(project_id: int, run_id: str, agent: str) -> str | None:
     query = "SELECT state FROM presence WHERE project_id = %s AND run_id = %s AND agent = %s"
-    return next((row[0] for row in _rows(query, project_id, run_id, agent)), None)
+    return next((row[0] for row in fetch(query, project_id, run_id, agent)), None)
 
 
 def marks(project_id: int, run_id: str) -> list[int]:
     # Spelt as in the index event_mark, or SQLite would not use it.
     query = "SELECT seq FROM event WHERE project_id = %s AND run_id = %s AND type IN ('run.started', 'run.finished')"
-    return [row[0] for row in _rows(query, project_id, run_id)]
+    return [row[0] for row in fetch(query, project_id, run_id)]
 
 
 def unfinished_packets(project_id: int, run_id: str) -> list[str]:
     query = 'SELECT packet_id FROM packet WHERE project_id = %s AND run_id = %s AND "unfinished"'
-    return [row[0] for row in _rows(query, project_id, run_id)]
+    return [row[0] for row in fetch(query, project_id, run_id)]
 
 
 def newest_contracts(project_id: int) -> list[tuple[Any, ...]]:
     newest = "SELECT MAX(version) FROM contract WHERE project_id = one.project_id AND name = one.name"
     query = f"SELECT name, version, body, since FROM contract one WHERE project_id = %s AND version = ({newest})"
-    return _rows(f"{query} ORDER BY name", project_id)
+    return fetch(f"{query} ORDER BY name", project_id)
 
 
-def _rows(query: str, *parameters: Any) -> list[tuple[Any, ...]]:
+def fetch(query: str, *parameters: Any) -> list[tuple[Any, ...]]:
     with connection.cursor() as cursor:
         cursor.execute(query, parameters)
         rows: list[tuple[Any, ...]] = cursor.fetchall()

@@ -7,6 +7,8 @@ from typing import Any
 
 from django.db import connection
 
+from handoffs.store import sql
+
 
 def containing(project_id: int, text: str) -> tuple[str, list[Any]]:
     """A query for the runs of the rows, and its parameters."""
@@ -23,14 +25,5 @@ def containing(project_id: int, text: str) -> tuple[str, list[Any]]:
     return query, [" ".join(f'"{each}"' for each in trigrams), project_id, text]
 
 
-def some(project_id: int, text: str, most: int) -> list[str]:
-    query, parameters = containing(project_id, text)
-    with connection.cursor() as cursor:
-        cursor.execute(f"{query} LIMIT %s", [*parameters, most])
-        return [run_id for (run_id,) in cursor.fetchall()]
-
-
 def _sqlite_has_index() -> bool:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT 1 FROM sqlite_master WHERE name = 'word_index'")
-        return cursor.fetchone() is not None
+    return bool(sql.fetch("SELECT 1 FROM sqlite_master WHERE name = 'word_index'"))
