@@ -1,7 +1,7 @@
 """A thread that is kept for requests which send events or spans.
 
-Django starts a thread for each request, and SQLite then opens its file and reads its tables anew. That is a tenth of
-what a batch of events costs.
+Django starts a thread for each request, and SQLite then opens its file and reads its tables anew. That is about 4% of
+what a batch of 500 events costs.
 """
 
 from collections.abc import AsyncIterator
