@@ -24,9 +24,9 @@ def admit(project_state: ProjectState, event: Event, sender: Sender, now: int, d
     if sender.origin == "sender":
         _check_sender(project_state, event, sender, packet)
     event.run_id = _find_run(project_state, event, packet, default_run)
-    if is_restated(project_state, event, packet):
+    if event.type in ("packet.created", "escalation.raised") and is_restated(project_state, event, packet):
         return False
-    if packet and packet.terms and not event.inferred and event.type in ("packet.assigned", "packet.acknowledged"):
+    if event.type in ("packet.assigned", "packet.acknowledged") and packet and packet.terms and not event.inferred:
         _check_route(project_state, packet, event)
 
     if packet and packet.filed and packet.run_id != event.run_id:
@@ -47,7 +47,8 @@ def admit(project_state: ProjectState, event: Event, sender: Sender, now: int, d
 
     if ruling and ruling.action != "allow":
         _announce(project_state, event, ruling, now)
-    if (ruling or packet) and event.packet_id and (packet := project_state.packet(event.packet_id)) and packet.was_held:
+    packet = project_state.packet(event.packet_id or "") if ruling else packet
+    if packet and packet.was_held:
         _withdraw_if_ended(project_state, packet, now)
     return True
 

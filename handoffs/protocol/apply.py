@@ -35,6 +35,8 @@ def apply(project_state: ProjectState, event: Event) -> None:
     count(run, event)
     if event.packet_id and event.type in ON_PACKET:
         _on_packet(project_state, run, event, event.packet_id)
+        if event.type != "escalation.raised":
+            return
     if event.type in (APPROVAL_ADDED, RULES_APPLIED):
         _on_open_escalation(project_state, event)
     elif event.type.startswith("escalation.") and event.type in DETAILS:
@@ -175,10 +177,11 @@ def _check(project_state: ProjectState, packet: Packet, step: Step, event: Event
     if step.kind == "ack" and not step.in_hold:
         if "checksum" in details and not has_right_checksum(project_state, packet, event):
             step.wrong_checksum = brief(details["checksum"], 20)
-        seen = versions(details.get("references", []))
-        step.stale = sorted(
-            (uri, version) for uri, version in seen.items() if terms.references.get(uri, version) != version
-        )
+        if "references" in details:
+            seen = versions(details["references"]).items()
+            step.stale = sorted(
+                (uri, version) for uri, version in seen if terms.references.get(uri, version) != version
+            )
     elif step.ending and step.value == "completed" and terms.verified and not _lacks_output(event):
         result, checks = (details, event.checks) if step.has_result else ({}, Checks())
         step.ending.check = verify(

@@ -36,9 +36,9 @@ def amount(details: Json, name: str) -> float | None:
     """A number in `usage`."""
     usage = details.get("usage")
     value = field(usage, name) if isinstance(usage, dict) else None
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 2**63:
+    if value is None or type(value) not in (int, float) or not 0 <= value < 2**63:
         return None
-    return int(value) if value == int(value) else value
+    return int(value) if value == int(value) else float(value)
 
 
 def call_name(event_type: str, details: Json) -> str:

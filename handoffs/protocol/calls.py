@@ -1,8 +1,10 @@
 """What a packet remembers of its model and tool calls: their usage, and those that have begun and not ended."""
 
+from bisect import insort
+
 from handoffs.protocol.call_details import STARTS, call_name, call_usage, text
 from handoffs.protocol.events import Event
-from handoffs.protocol.json_values import fingerprint
+from handoffs.protocol.json_values import fingerprint_of_pair
 from handoffs.protocol.packets import Calls, OpenCall, Packet
 
 _MANY = 500
@@ -13,12 +15,14 @@ _MOST_ENDS = 8
 
 def note_call(packet: Packet, event: Event) -> None:
     calls = packet.calls = packet.calls or Calls()
-    kind, key = _kind_and_key(event)
+    (kind, key), at = _kind_and_key(event), event.at
     if event.type in STARTS:
-        _begin(calls, OpenCall(kind, call_name(event.type, event.details), event.at, key))
+        _begin(calls, OpenCall(kind, call_name(event.type, event.details), at, key))
         return
-    calls.ends = sorted([*calls.ends, (event.at, key)])[-_MOST_ENDS:]
-    calls.open = [each for each in calls.open if not _is_ended_by(each, event.at, key)]
+    insort(calls.ends, (at, key))
+    del calls.ends[:-_MOST_ENDS]
+    if calls.open:
+        calls.open = [each for each in calls.open if not _is_ended_by(each, at, key)]
     if kind == "model":
         usage = call_usage(event.details, event.stamps)
         calls.model_calls += 1
@@ -46,13 +50,18 @@ def clear(packet: Packet, keep_calls: bool) -> None:
 
 def _kind_and_key(event: Event) -> tuple[str, str]:
     kind, call_id = event.type.partition(".")[0], text(event.details, "callId")
-    return kind, fingerprint([kind, call_id])[:8] if call_id else ""
+    return kind, fingerprint_of_pair(kind, call_id)[:8] if call_id else ""
 
 
 def _begin(calls: Calls, call: OpenCall) -> None:
     """Its end may have arrived first. If that is no longer known, it is not shown as open."""
-    forgotten = len(calls.ends) == _MOST_ENDS and call.since <= calls.ends[0][0]
-    if forgotten or any(_is_ended_by(call, *end) for end in calls.ends):
+    if len(calls.ends) == _MOST_ENDS and call.since <= calls.ends[0][0]:
+        return
+    for at, key in calls.ends:
+        if _is_ended_by(call, at, key):
+            return
+    if not calls.open:
+        calls.open = [call]
         return
     # Of calls with no id only the latest is kept, as many senders never report an end.
     latest = {each.key: each for each in sorted([*calls.open, call], key=_order)}

@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_snake
 from handoffs.protocol import event_schemas, timestamps
 from handoffs.protocol.checks import Checks
 from handoffs.protocol.fields import explain
-from handoffs.protocol.json_values import Json, depth, dump, fingerprint
+from handoffs.protocol.json_values import Json, dump, fingerprint, is_deeper
 from handoffs.protocol.prices import estimate_cost
 from handoffs.protocol.redaction import REDACTED, Redaction, alike
 from handoffs.protocol.refusals import Limits, Refused
@@ -203,7 +203,7 @@ def check_limits(content: Json, limits: Limits) -> str:
         text = dump(content)
     except RecursionError:
         raise limits.exceeded("nesting") from None
-    if text.count("{") + text.count("[") > limits.nesting and depth(content) > limits.nesting:
+    if is_deeper(content, text, limits.nesting):
         raise limits.exceeded("nesting")
     if len(text) > limits.item_bytes and _size(content) > limits.item_bytes:
         raise limits.exceeded("item_bytes")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any
 
 import msgspec
@@ -46,7 +47,9 @@ def clean(text: str) -> str:
 def brief(value: Any, length: int = 300) -> str:
     """Any value as clean text of bounded length, for a message or a table cell."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return clean(text if len(text) <= length else text[: length - 1] + "…")
+    if len(text) > length:
+        return clean(text[: length - 1]) + "…"
+    return text if text.isascii() and "\x00" not in text else clean(text)
 
 
 def is_plainly_text(value: Any) -> bool:
@@ -67,6 +70,11 @@ def depth(value: Any) -> int:
     return levels
 
 
+def is_deeper(value: Any, text: str, levels: int) -> bool:
+    """`text` is the value as JSON, whose brackets mostly settle it."""
+    return type(value) is not str and text.count("{") + text.count("[") > levels and depth(value) > levels
+
+
 def same(one: Any, other: Any) -> bool:
     """Equality as JSON sees it: 1 is 1.0, and is not true."""
     if isinstance(one, dict) and isinstance(other, dict):
@@ -78,6 +86,11 @@ def same(one: Any, other: Any) -> bool:
 
 def fingerprint(value: Any) -> str:
     return hashlib.sha256(_SORTING_ENCODER.encode(value).encode()).hexdigest()[:32]
+
+
+def fingerprint_of_pair(first: str, second: str) -> str:
+    """That of a list of the two, in a third of the time."""
+    return hashlib.sha256(f"[{_quoted(first)}, {_quoted(second)}]".encode()).hexdigest()[:32]
 
 
 def checksum(payload: Any) -> str | None:

@@ -50,7 +50,7 @@ class PacketEvaluation:
         if self.packet.is_traced:
             # A later trace may go on with work that an earlier one showed as ended.
             outcomes = [step for step in steps if step.kind in ("status", "end")]
-            steps = [step for step in steps if step not in outcomes[:-1]]
+            steps = [step for step in steps if step not in outcomes[:-1]] if len(outcomes) > 1 else steps
         target = self.state.target
         if target is None:
             # Without packet.created, whoever took it or worked on it must be the target.

@@ -1,6 +1,7 @@
 """What a model call costs by the price list that ships with `genai-prices`. Nothing is fetched."""
 
 import re
+from bisect import bisect_left
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -18,13 +19,15 @@ if TYPE_CHECKING:
 _LOCAL = ("ollama", "lmstudio", "lm_studio", "vllm", "llamacpp", "llama_cpp")
 """These run a model on the user's own machine, where its maker's price does not apply."""
 _COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
+_tiers: dict[int, list[int]] = {}
+"""Where each tier starts, by the identity of a model's prices, which the list keeps for good."""
 _rates: dict[tuple[int, int], list[float]] = {}
-"""By the identity of a model's prices, which the list keeps for good, and by tier."""
+"""By that identity and by tier."""
 
 
 def estimate_cost(details: Json, at: int | None) -> float | None:
     """In US dollars, for the details of a `model.called`. None if they state a cost, or too little for a price."""
-    given, returned, read, written = (int(amount(details, name) or 0) for name in _COUNTS)
+    given, returned, read, written = [int(amount(details, name) or 0) for name in _COUNTS]
     if not (given or returned) or read + written > given or amount(details, "cost") is not None:
         return None
     name = text(details, "model").lower()
@@ -32,8 +35,11 @@ def estimate_cost(details: Json, at: int | None) -> float | None:
     if model is None:
         return None
     prices = model.get_prices(datetime.now(UTC) if at is None else timestamps.to_datetime(at))
-    starts = (tier.start for price in vars(prices).values() for tier in getattr(price, "tiers", ()))
-    least = max((start for start in starts if start < given), default=0) + 1
+    if id(prices) not in _tiers:
+        tiers = (tier for price in vars(prices).values() for tier in getattr(price, "tiers", ()))
+        _tiers[id(prices)] = sorted({0, *(tier.start for tier in tiers)})
+    starts = _tiers[id(prices)]
+    least = starts[max(0, bisect_left(starts, given) - 1)] + 1
     key = (id(prices), least)
     base, *rates = _rates.get(key) or _rates.setdefault(key, _find_rates(prices, least))
     # A model with no price for tokens may be billed by the minute, the page or the seat.

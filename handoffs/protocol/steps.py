@@ -12,8 +12,10 @@ _NEXT = {
     "waiting_on_children": {"running", "completed", "failed", "blocked"},
     "waiting_on_tool": {"running", "failed"},
 }
+_PLAIN_RESULT = frozenset({"finalStatus", "resultSummary", "output", "notRecorded"})
 _MOST_EVIDENCE = 200
 _MOST_ASSIGNMENTS = 20
+_NO_STEPS = frozenset({"tool.returned", "model.started", "model.called"})
 _STAGE = {"deny": 0, "assign": 1, "ack": 2, "status": 3, "tool": 4, "reject": 5, "end": 6}
 
 
@@ -22,6 +24,8 @@ def order(step: Step) -> tuple[int, int, int]:
 
 
 def read_step(event: Event) -> Step | None:
+    if event.type in _NO_STEPS:
+        return None
     details, where = event.details, (event.at, event.seq, event.actor)
     match event.type:
         case "packet.acknowledged":
@@ -52,9 +56,11 @@ def remember(packet: Packet, step: Step) -> None:
     Among steps that say the same thing, only the earliest, the latest and the first to arrive can change the outcome.
     The steps that are kept are therefore the same in any order of arrival.
     """
-    meaning = _meaning(step)
-    alike = [each for each in packet.steps if each.kind == step.kind and _meaning(each) == meaning]
+    alike = [each for each in packet.steps if each.kind == step.kind]
     packet.steps.append(step)
+    if len(alike) >= 2:
+        meaning = _meaning(step)
+        alike = [each for each in alike if _meaning(each) == meaning]
     if len(alike) >= 2:
         alike.append(step)
         kept = {min(alike, key=order).seq, max(alike, key=order).seq, min(each.seq for each in alike)}
@@ -72,20 +78,17 @@ def _meaning(step: Step) -> tuple[object, ...]:
 
 
 def _ending(result: Json) -> Ending:
+    ending = Ending(summary=brief(result.get("resultSummary", "")))
+    if result.keys() <= _PLAIN_RESULT:
+        return ending
     error = ": ".join(result[field] for field in ("errorCode", "errorMessage") if result.get(field))
-    return Ending(
-        reason=brief(result["terminalReason"], 100) if "terminalReason" in result else None,
-        summary=brief(result.get("resultSummary", "")),
-        error=_with_needs(error, result),
-        usage=amounts(result.get("usage", {}), "tokens", "cost"),
-        claims={
-            clean(key): (fingerprint(_whole_numbers(value)), exactly(value, 60))
-            for key, value in result.get("claims", {}).items()
-        },
-        evidence=_evidence(result.get("evidence")),
-        resolved=[clean(key) for key in result.get("resolved", ())],
-        discarded=result.get("discarded", []),
-    )
+    ending.reason = brief(result["terminalReason"], 100) if "terminalReason" in result else None
+    ending.error, ending.usage = _with_needs(error, result), amounts(result.get("usage", {}), "tokens", "cost")
+    for key, value in result.get("claims", {}).items():
+        ending.claims[clean(key)] = fingerprint(_whole_numbers(value)), exactly(value, 60)
+    ending.evidence, ending.discarded = _evidence(result.get("evidence")), result.get("discarded", [])
+    ending.resolved = [clean(key) for key in result.get("resolved", ())]
+    return ending
 
 
 def _evidence(given: object) -> list[str]:

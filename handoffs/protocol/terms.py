@@ -14,6 +14,10 @@ from handoffs.protocol.packets import GateResult, Loop, Terms, Verdict
 
 BASES = ("stated", "data", "order")
 _OBJECTIVE_LENGTH = 300
+_LIMITING = frozenset(
+    ("outputSchema", "evidenceRequired", "timeoutMs", "tools", "delegableTools", "budget", "references")
+) | {"idempotencyKey", "owns"}
+"""The fields that `_read_limits` reads."""
 
 
 def ruling_of(created: Event) -> GateResult:
@@ -44,46 +48,37 @@ def versions(references: list[Json]) -> dict[str, str]:
 
 def read_terms(created: Event, ruling: GateResult, contracts: list[Contract]) -> Terms:
     details = created.details
-    meta = details.get("meta", {})
-    bodies = [details, *(contract.body for contract in contracts)]
     objective = details.get("objective", "").strip()
+    terms = Terms(created.seq, created.at, created.received, details["source"], details["target"], ruling)
+    terms.objective = brief(objective, _OBJECTIVE_LENGTH)
+    terms.objective_key = fingerprint(objective) if len(objective) > _OBJECTIVE_LENGTH else None
+    terms.task_id, terms.parent_id = created.task_id, details.get("parentPacketId")
+    terms.consumes, terms.reviews = details.get("consumes", []), details.get("reviews", [])
+    terms.says_done = not (is_empty(details.get("expectedOutput")) and is_empty(details.get("acceptanceCriteria")))
+    terms.constrained, terms.inferred = bool(details.get("constraints")), created.inferred
+    if meta := details.get("meta"):
+        terms.retry_of, terms.ack_required = meta.get("retryOf"), meta.get("ackRequired", False)
+        terms.tags = [brief(tag, 100) for tag in meta.get("tags", ())]
+    if terms.inferred and details.get("basis") in BASES:
+        terms.basis, terms.possible_sources = details["basis"], details.get("possibleSources", [])
+        terms.joins, terms.payload_recorded = details.get("joins"), is_recorded(details, "payload")
+        terms.loop = msgspec.convert(details["loop"], Loop | None) if "loop" in details else None
+    if contracts or not _LIMITING.isdisjoint(details):
+        _read_limits(terms, details, contracts)
+    return terms
+
+
+def _read_limits(terms: Terms, details: Json, contracts: list[Contract]) -> None:
+    bodies = [details, *(contract.body for contract in contracts)]
     has_schema = any("outputSchema" in body for body in bodies)
-    traced = details if created.inferred and details.get("basis") in BASES else {}
-    return Terms(
-        seq=created.seq,
-        at=created.at,
-        received=created.received,
-        source=details["source"],
-        target=details["target"],
-        ruling=ruling,
-        objective=brief(objective, _OBJECTIVE_LENGTH),
-        objective_key=fingerprint(objective) if len(objective) > _OBJECTIVE_LENGTH else None,
-        task_id=created.task_id,
-        parent_id=details.get("parentPacketId"),
-        retry_of=meta.get("retryOf"),
-        consumes=details.get("consumes", []),
-        reviews=details.get("reviews", []),
-        tags=[brief(tag, 100) for tag in meta.get("tags", ())],
-        inferred=created.inferred,
-        basis=traced.get("basis"),
-        possible_sources=traced.get("possibleSources", []),
-        joins=traced.get("joins"),
-        loop=msgspec.convert(traced.get("loop"), Loop | None),
-        payload_recorded=is_recorded(traced, "payload"),
-        says_done=has_schema
-        or not (is_empty(details.get("expectedOutput")) and is_empty(details.get("acceptanceCriteria"))),
-        constrained=bool(details.get("constraints")),
-        ack_required=meta.get("ackRequired", False),
-        timeout_ms=shortest((body.get("timeoutMs") for body in bodies), 0),
-        tools=tool_names(details.get("tools")),
-        delegable_tools=tool_names(details.get("delegableTools")),
-        contract_tools={each.ref: [*map(clean, each.body["tools"])] for each in contracts if "tools" in each.body},
-        budget=amounts(details.get("budget", {}), "tokens", "cost", "toolCalls"),
-        references=versions(details.get("references", [])),
-        verified=has_schema or any(body.get("evidenceRequired") for body in bodies),
-        key=key_claim(details),
-        owns=resource_claims(details),
-    )
+    terms.says_done |= has_schema
+    terms.verified = has_schema or any(body.get("evidenceRequired") for body in bodies)
+    terms.timeout_ms = shortest([body.get("timeoutMs") for body in bodies], 0)
+    terms.tools, terms.delegable_tools = tool_names(details.get("tools")), tool_names(details.get("delegableTools"))
+    terms.contract_tools = {each.ref: [*map(clean, each.body["tools"])] for each in contracts if "tools" in each.body}
+    terms.budget = amounts(details.get("budget", {}), "tokens", "cost", "toolCalls")
+    terms.references = versions(details.get("references", []))
+    terms.key, terms.owns = key_claim(details), resource_claims(details)
 
 
 def is_recorded(details: Json, field: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from handoffs.formats.otlp.spans import Span, mapping, parsed, string
-from handoffs.protocol.json_values import brief, clean, depth, dump
+from handoffs.protocol.json_values import brief, clean, dump, is_deeper
 
 USER = "user"
 
@@ -156,8 +156,10 @@ class SpanFacts(Struct, omit_defaults=True):
     release: str | None = None
 
     def values(self) -> Iterator[Value]:
-        carried = (each for transfer in self.transfers for each in (transfer.arguments, transfer.task))
-        yield from filter(None, (self.input, self.output, self.request, self.task, *carried))
+        values = [self.input, self.output, self.request, self.task]
+        for transfer in self.transfers:
+            values += transfer.arguments, transfer.task
+        return filter(None, values)
 
 
 def facts_of(span: Span, kind: Kind = Kind.OTHER, name: str | None = None) -> SpanFacts:
@@ -212,7 +214,7 @@ def content(raw: Any) -> Value | None:
 
 
 def words(text: Any) -> Value | None:
-    return Value(brief(text.strip(), _LONGEST_TASK)) if isinstance(text, str) and text.strip() else None
+    return Value(brief(text, _LONGEST_TASK)) if isinstance(text, str) and (text := text.strip()) else None
 
 
 def task_in(arguments: Value | None) -> Value | None:
@@ -235,7 +237,7 @@ def detach(facts: SpanFacts, contents: dict[str, Any]) -> None:
     for each in facts.values():
         if not each.digest:
             text = dump(each.data)
-            if text.count("{") + text.count("[") > _DEEPEST_VALUE and depth(each.data) > _DEEPEST_VALUE:
+            if is_deeper(each.data, text, _DEEPEST_VALUE):
                 each.data, each.partial = text, True
             each.digest, each.record = _digest_of_json(text), facts.record
             if each is facts.request or each is facts.task:
@@ -249,8 +251,7 @@ def _digest_of_json(text: str) -> str:
 
 def identifier(text: str | None) -> str | None:
     """The text as the name of an agent or a run, changed only if the protocol would refuse it."""
-    text = text and clean(text).strip()
-    if not text:
+    if not text or not (text := clean(text).strip()):
         return None
     if text in (".", "..") or text.startswith("transom:"):
         text = f"_{text}"

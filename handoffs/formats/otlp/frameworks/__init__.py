@@ -5,6 +5,7 @@ others, it also has `arrange(tree)`, which may change, add and move the facts of
 """
 
 import logging
+from types import ModuleType
 from typing import Any
 
 from msgspec.structs import replace
@@ -61,7 +62,7 @@ def read(span: Span, contents: dict[str, Any]) -> list[SpanFacts]:
     if is_start:
         parent = str(span.attributes.get("logfire.pending_parent_id") or "")
         span = replace(span, span_id=span.parent_span_id, parent_span_id=parent if parent.strip("0") else None)
-    name, module = next((name, module) for name, module in _BY_NAME.items() if module.recognises(span))
+    name, module = _framework_of(span)
     try:
         facts: SpanFacts = module.read(span)
         found, facts.parts = [facts, *facts.parts], []
@@ -80,6 +81,13 @@ def read(span: Span, contents: dict[str, Any]) -> list[SpanFacts]:
         facts.ending, facts.end, facts.transfers = Ending.OPEN, facts.start, []
         facts.watched = span.attributes.get("transom.watched") is True
     return found
+
+
+def _framework_of(span: Span) -> tuple[str, ModuleType]:
+    for named in _BY_NAME.items():
+        if named[1].recognises(span):
+            break
+    return named
 
 
 def arrange(tree: SpanTree) -> None:

@@ -96,7 +96,7 @@ def _place_repeated_messages(tree: SpanTree) -> None:
 
 
 def addressed_team(span: Span) -> str | None:
-    return _team(span.text("messaging.destination"))
+    return _team(span.text("messaging.destination")) if "messaging.destination" in span.attributes else None
 
 
 def _team(address: str | None) -> str | None:
