@@ -1,5 +1,6 @@
 """OTLP over HTTP. Every reply, an error included, is in the encoding of the request, as exporters expect."""
 
+from functools import partial
 from typing import IO, cast
 
 from django.db import InterfaceError, OperationalError
@@ -13,16 +14,12 @@ from dashboard.api.errors import reply, respond_to
 from dashboard.api.requests import documented_body
 from handoffs.actions.tokens import sender_of
 from handoffs.formats import request_bodies
-from handoffs.formats.otlp.decode.request import JSON, PROTOBUF, failure, from_request
-from handoffs.formats.registry import Item
+from handoffs.formats.otlp.decode.request import JSON, PROTOBUF, failure
 from handoffs.ingest import submit
-from handoffs.ingest.traces import store_spans, take_spans
-from handoffs.ingest.traces.fitting import fitted
-from handoffs.ingest.traces.spans import Spans
+from handoffs.ingest.traces import take_request
 from handoffs.models import Role
 from handoffs.protocol.json_values import DECODER, clean
 from handoffs.protocol.refusals import Refused
-from handoffs.store import priority
 from handoffs.store.writer import Unavailable
 
 router = Router(tags=["Imports"])
@@ -78,21 +75,8 @@ def _store(request: HttpRequest) -> list[str]:
     if request.content_type not in (PROTOBUF, JSON):
         raise Refused("unsupported_media_type", f"Send traces as {PROTOBUF} or {JSON}.")
     stream, encoding = cast(IO[bytes], request), request.headers.get("Content-Encoding", "")
-    try:
-        spans = _read(token.project_id, request_bodies.read_bytes(stream, encoding, limits.for_traces()), request)
-    except Refused as refusal:
-        # An exporter drops the batch with hardly a word, so the loss is listed where people look.
-        take_spans(token.project_id, [refusal], sender)
-        raise
-    return [each["message"] for each in store_spans(token.project_id, spans, sender).refused] if spans.items else []
-
-
-def _read(project_id: int, body: bytes, request: HttpRequest) -> Spans:
-    with priority.computing(len(body)):
-        decoded = from_request(body, request.content_type or "", submit.limits())
-        del body
-        items: list[Item] = [Refused("invalid_event", reason) for reason in decoded.rejected]
-        return Spans.read(project_id, fitted(project_id, [*items, *decoded.records]))
+    read = partial(request_bodies.read_bytes, stream, encoding, limits.for_traces())
+    return take_request(token.project_id, read, request.content_type, sender)
 
 
 def _failure(request: HttpRequest, response: HttpResponse) -> HttpResponse:

@@ -17,6 +17,7 @@ from dashboard.server.redis_relay import relay
 from handoffs import clock
 from handoffs.actions.deletion import finish_deletions
 from handoffs.indexes.blocks import count_blocks
+from handoffs.ingest.second_process import second_process
 from handoffs.ingest.trace_heartbeats import store_heartbeats
 from handoffs.ingest.traces import end_silent_traces, infer_due
 from handoffs.problems.history import learn_from_history
@@ -68,7 +69,8 @@ def running() -> Iterator[None]:
     for thread in threads:
         thread.start()
     try:
-        yield
+        with second_process.allowed():
+            yield
     finally:
         stopping.set()
         for thread in threads:

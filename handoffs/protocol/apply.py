@@ -179,9 +179,7 @@ def _check(project_state: ProjectState, packet: Packet, step: Step, event: Event
             step.wrong_checksum = brief(details["checksum"], 20)
         if "references" in details:
             seen = versions(details["references"]).items()
-            step.stale = sorted(
-                (uri, version) for uri, version in seen if terms.references.get(uri, version) != version
-            )
+            step.stale = sorted((uri, read) for uri, read in seen if terms.references.get(uri, read) != read)
     elif step.ending and step.value == "completed" and terms.verified and not _lacks_output(event):
         result, checks = (details, event.checks) if step.has_result else ({}, Checks())
         step.ending.check = verify(

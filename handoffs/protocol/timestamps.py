@@ -22,7 +22,7 @@ def to_datetime(moment: int) -> datetime:
 
 def iso(moment: int) -> str:
     second, fraction = divmod(moment, SECOND)
-    return f"{_iso_second(second)}.{fraction:06}Z" if fraction else f"{_iso_second(second)}Z"
+    return f"{_iso_second(second)}.{str(fraction).zfill(6)}Z" if fraction else f"{_iso_second(second)}Z"
 
 
 @lru_cache(maxsize=256)

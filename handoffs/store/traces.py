@@ -41,6 +41,10 @@ class Trace(Struct, omit_defaults=True):
     due: int | None = None
     silent_at: int | None = None
 
+    def gain(self, facts: int, sender: Sender) -> None:
+        self.facts, self.version = self.facts + facts, self.version + 1
+        self.sender, self.silence, self.silent_at = sender, None, None
+
 
 class Link(Struct):
     """A trace's part in a conversation."""
@@ -59,6 +63,8 @@ class Link(Struct):
 
 _TRACE = msgspec.json.Decoder(Trace)
 _FACTS = msgspec.msgpack.Decoder(list[SpanFacts])
+pack_facts = msgspec.msgpack.Encoder().encode
+unpack_facts = msgspec.msgpack.Decoder(SpanFacts).decode
 EARLIER = msgspec.msgpack.Decoder(Earlier)
 _LINK = "run_id, trace_id, start, given, left_over"
 
@@ -100,8 +106,9 @@ def load_facts(project_id: int, trace_ids: Collection[str]) -> dict[str, list[Sp
     return facts
 
 
-def add_facts(project_id: int, facts: Mapping[str, list[SpanFacts]]) -> None:
-    rows = [(project_id, trace_id, msgspec.msgpack.encode(each)) for trace_id, each in facts.items()]
+def add_facts(project_id: int, facts: Mapping[str, list[bytes]]) -> None:
+    """Takes each as `pack_facts` gives it."""
+    rows = [(project_id, key, msgspec.msgpack.encode([*map(msgspec.Raw, each)])) for key, each in facts.items()]
     sql.insert(FactsRow, "trace_id, body", rows)
 
 

@@ -171,7 +171,7 @@ class Writer:
         A job without any, such as a decision or a deadline, goes ahead of the queue. With no thread started, as in a
         command or a worker, the job runs here and now. A job that is `alone` shares its transaction with no other.
         """
-        job = _Job(work, items or (), sum(map(_size, items or ())), alone)
+        job = _Job(work, items or (), sum(map(size_of, items or ())), alone)
         self._enqueue(project_id, [job], is_urgent=items is None, may_refuse=job.size > 0)
         return job.future
 
@@ -270,7 +270,7 @@ class Writer:
                 self.totals.stored_at = time.monotonic()
 
 
-def _size(item: Item) -> int:
+def size_of(item: Item) -> int:
     if isinstance(item, Record) and isinstance(item.prepared, Prepared):
         return item.prepared.size + _ITEM_OVERHEAD
     text = item.text if isinstance(item, Event) else dump(item.body) if isinstance(item, Record) else item.message
@@ -279,7 +279,7 @@ def _size(item: Item) -> int:
 
 def _pieces(items: Sequence[Item]) -> Iterator[tuple[Sequence[Item], int]]:
     start = size = 0
-    for index, each in enumerate(map(_size, items)):
+    for index, each in enumerate(map(size_of, items)):
         if index > start and (index - start == _GROUP_ITEMS or size + each > _GROUP_BYTES):
             yield items[start:index], size
             start, size = index, 0

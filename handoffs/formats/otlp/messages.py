@@ -11,6 +11,7 @@ _CALLS = {"tool_call", "tool-call", "tool_use", "function_call"}
 _RESULTS = {"tool_call_response", "tool-result", "tool_result", "function_call_output"}
 _WRAPPED_CALLS = ("function_call", "functionCall", "toolUse")
 _WRAPPED_RESULTS = ("function_response", "functionResponse", "toolResult")
+_PLAIN_FIELDS = {"role", "parts", "content", "finish_reason"}
 _MOST_ATTRIBUTES = 128
 """The SDKs' default limit. A span that has reached it has lost some of its attributes."""
 _MOST_GIVEN = 20
@@ -24,7 +25,10 @@ def read_messages(raw: Any, role: str = "user") -> list[Json]:
 def last_request(raw: Any) -> str | None:
     """The last thing that the user said."""
     # ADK shows one agent what another did in a user message that starts this way.
-    return next((text for text in _said_by("user", raw) if not text.startswith("For context:")), None)
+    for text in _said_by("user", raw):
+        if not text.startswith("For context:"):
+            return text
+    return None
 
 
 def answer(raw: Any) -> str | None:
@@ -33,7 +37,10 @@ def answer(raw: Any) -> str | None:
 
 def given(raw: Any) -> Any:
     """What an agent that starts on these messages was given: a request, or the end of a conversation."""
-    messages = [each for each in read_messages(_listed(raw)[-_MOST_GIVEN:]) if each["role"] != "system"]
+    latest = _listed(raw)[-_MOST_GIVEN:]
+    if latest and (text := _plain_text(latest[-1], "user")) and not text.startswith("For context:"):
+        return _arguments(text)
+    messages = [each for each in read_messages(latest) if each["role"] != "system"]
     text = messages[-1]["content"] if messages and messages[-1]["role"] == "user" else None
     if text and not text.startswith("For context:"):
         return _arguments(text)
@@ -85,8 +92,20 @@ def _listed(raw: Any) -> list[Any]:
 def _said_by(role: str, raw: Any) -> Iterator[str]:
     """The latest first. Frameworks repeat the whole history on every span, so no more of it is read than is needed."""
     for each in reversed(_listed(raw)):
-        if (fields := _fields(each)) is not None and _role(fields, role) == role:
+        if text := _plain_text(each, role):
+            yield text
+        elif (fields := _fields(each)) is not None and _role(fields, role) == role:
             yield from (said["content"] for said in _message(each, role) if said["role"] == role and said["content"])
+
+
+def _plain_text(raw: Any, role: str) -> str | None:
+    """Of a message in this role that is one text and nothing else, as most are."""
+    if type(raw) is not dict or raw.get("role") != role or not raw.keys() <= _PLAIN_FIELDS:
+        return None
+    body = raw.get("parts") or raw.get("content")
+    if type(body) is list and len(body) == 1 and type(part := body[0]) is dict:
+        body = part.get("content") if len(part) == 2 and part.get("type") == "text" else None
+    return body if type(body) is str else None
 
 
 def _fields(raw: Any) -> Json | None:
@@ -109,7 +128,7 @@ def _message(raw: Any, role: str) -> Iterator[Json]:
         return
     kind = string(fields.get("type"))
     body = [fields] if kind in _CALLS or kind in _RESULTS else fields.get("parts") or fields.get("content")
-    texts, calls, results = [], [_call(each) for each in mappings(fields.get("tool_calls"))], []
+    texts, calls, results = [], [*map(_call, mappings(fields.get("tool_calls")))], []
     for part in _listed(body):
         if not isinstance(part, dict):
             texts.append(part if isinstance(part, str) else dump(part))

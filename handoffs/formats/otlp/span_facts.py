@@ -241,8 +241,12 @@ def detach(facts: SpanFacts, contents: dict[str, Any]) -> None:
                 each.data, each.partial = text, True
             each.digest, each.record = _digest_of_json(text), facts.record
             if each is facts.request or each is facts.task:
-                each.preview = brief(" ".join(each.data[:200].split()), 100)
+                each.preview = brief(_on_one_line(each.data[:200]), 100)
             contents[each.digest], each.data = each.data, None
+
+
+def _on_one_line(text: str) -> str:
+    return text.strip() if text.isprintable() and "  " not in text else " ".join(text.split())
 
 
 def _digest_of_json(text: str) -> str:

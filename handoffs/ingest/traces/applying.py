@@ -36,8 +36,6 @@ replacing = Signal()
 
 WATCHED_SILENCE = 25 * SECOND
 _STEP_EVENTS = 480
-_REMOVAL_COST = 5
-"""Taking an event back takes about as long as adding so many."""
 _READ_AT_ONCE = 50
 _STEP_BYTES = 2 * MIB
 _STAGES = {"run.started": 0, "packet.created": 2, "packet.acknowledged": 3, "packet.terminal": 5, "run.finished": 6}
@@ -72,9 +70,9 @@ def _next_step(project_id: int, changes: Iterator[Change], contents: Contents) -
     bounds, events, size = limits(), 0, 0
     with priority.computing(MIB):
         for change in priority.giving_way(changes):
-            change.added = change.plan.events(change.planned, contents, bounds)
+            change.added = [event for each in change.planned if (event := change.plan.event(each, contents, bounds))]
             step.append(change)
-            events += len(change.removed) * _REMOVAL_COST + len(change.added) + change.is_last
+            events += change.cost
             size += sum(len(each.text) for each in change.added)
             # A small trace is written whole.
             is_finishing = not change.is_last and len(change.plan.added) < _STEP_EVENTS
@@ -90,7 +88,7 @@ def _write(project_id: int, step: list[Change], quiet: bool) -> Future[tuple[set
     applied = threading.Event()
 
     def work(project_state: StoredProjectState) -> tuple[set[str], dict[str, int]]:
-        outcome = _apply(step, quiet, project_state)
+        outcome = apply_step(step, quiet, project_state)
         project_state.settle()
         applied.set()
         return outcome
@@ -102,7 +100,7 @@ def _write(project_id: int, step: list[Change], quiet: bool) -> Future[tuple[set
     return written
 
 
-def _apply(step: list[Change], quiet: bool, project_state: StoredProjectState) -> tuple[set[str], dict[str, int]]:
+def apply_step(step: list[Change], quiet: bool, project_state: StoredProjectState) -> tuple[set[str], dict[str, int]]:
     project_id, now = project_state.project_id, clock.now()
     stored = traces.load(project_id, {change.plan.trace.id for change in step})
     current = {

@@ -12,6 +12,8 @@ from handoffs.protocol.call_details import CALLS, ENDS
 from handoffs.protocol.events import Event
 
 _MOST_CALLS = 100
+_REMOVAL_COST = 5
+"""Taking an event back takes about as long as adding so many."""
 
 
 @dataclass
@@ -28,6 +30,11 @@ class Change:
     """Set if its packet is gone."""
     only_trims: bool = False
     """It removes calls, and leaves their packet as it is for a later change to work out again."""
+
+    @property
+    def cost(self) -> int:
+        """Of writing it, in events."""
+        return len(self.removed) * _REMOVAL_COST + len(self.added) + self.is_last
 
 
 def changes_of(plan: Plan) -> Iterator[Change]:

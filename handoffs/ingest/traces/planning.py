@@ -2,8 +2,9 @@
 
 import logging
 from bisect import bisect_left, insort
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ from handoffs.store.traces import Link, Trace
 logger = logging.getLogger(__name__)
 
 NOTHING_LEFT = msgspec.msgpack.encode(Earlier())
+_INFERRED = {"inferred": True}
+"""Shared, as admission replaces an event's stamps and never changes them."""
 _MOST_FOLLOWERS = 200
 _COMPARED_AT_ONCE = 10
 
@@ -48,21 +51,21 @@ class Plan:
     added: list[Planned] = field(default_factory=list)
     removed: list[Stored] = field(default_factory=list)
 
-    def events(self, planned: list[Planned], contents: Contents, limits: Limits) -> list[Event]:
+    def event(self, planned: Planned, contents: Contents, limits: Limits) -> Event | None:
         """One whose payload is over a limit goes without it, as the handoff still happened."""
-        events = []
-        for each in planned:
-            for with_data in (True, False):
-                try:
-                    event = read_inferred(each.filled(contents, with_data=with_data), each.at // 1000, limits)
-                except Refused:
-                    continue
-                event.basis, event.stamps = traces.basis_of(self.trace.id), {"inferred": True}
-                events.append(event)
-                break
-            else:
-                logger.warning("An event %s of the trace %s is over a limit", each.kind, self.trace.id)
-        return events
+        for with_data in (True, False):
+            try:
+                event = read_inferred(planned.filled(contents, with_data=with_data), planned.at // 1000, limits)
+            except Refused:
+                continue
+            event.basis, event.stamps = self._basis, _INFERRED
+            return event
+        logger.warning("An event %s of the trace %s is over a limit", planned.kind, self.trace.id)
+        return None
+
+    @cached_property
+    def _basis(self) -> str:
+        return traces.basis_of(self.trace.id)
 
 
 class Planner:
@@ -82,6 +85,13 @@ class Planner:
             self._compare_with_log(plans)
             yield from plans
 
+    def plan_ahead(self, expected: list[Trace], coming: Mapping[str, list[bytes]]) -> list[Plan]:
+        """For traces as they will be once these facts are stored too, and for no others."""
+        self._enqueue([each for each in expected if each.id not in self._planned], coming)
+        plans = list(self._inferred(0))
+        self._compare_with_log(plans)
+        return plans
+
     def _inferred(self, most: int) -> Iterator[Plan]:
         while self._queue:
             priority.give_way()
@@ -93,9 +103,11 @@ class Planner:
                 self._enqueue(traces.load(self._project_id, followers).values())
             yield plan
 
-    def _enqueue(self, due: Collection[Trace]) -> None:
-        ids = [each.id for each in due]
+    def _enqueue(self, due: Collection[Trace], coming: Mapping[str, list[bytes]] = {}) -> None:
+        ids = [each.id for each in due if each.facts != len(coming.get(each.id, ()))]
         facts, links = traces.load_facts(self._project_id, ids), dict[str, list[Link]]()
+        for trace in due if coming else ():
+            facts.setdefault(trace.id, []).extend(map(traces.unpack_facts, coming[trace.id]))
         for link in traces.links_of(self._project_id, [each.id for each in due if each.revision]):
             links.setdefault(link.trace_id, []).append(link)
         runs = {each.conversation for found in facts.values() for each in found if each.conversation}

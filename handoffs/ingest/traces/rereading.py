@@ -65,7 +65,7 @@ def reread(project_id: int, groups: Collection[str]) -> set[str]:
         ids = [id for (id,) in sql.select(FactsRow, "id", project_id, "trace_id", found) if id <= newest]
         sql.delete(FactsRow, project_id, "id", ids)
         sql.delete(NoteRow, project_id, "family", read.difference(found))
-        traces.add_facts(project_id, facts)
+        traces.add_facts(project_id, {key: [*map(traces.pack_facts, each)] for key, each in facts.items()})
         traces.save(project_id, stored.values())
 
     write(project_id, store, [])

@@ -21,7 +21,7 @@ from handoffs.store.writer import write
 
 _SMALL_TRACE = 1_000
 _LARGE_TRACE = 6_000
-_DELAY = SECOND
+DELAY = SECOND
 _AT_ONCE = 200
 _FILE_ENDED = "the imported file ends there"
 
@@ -32,14 +32,13 @@ def take_spans(project_id: int, items: list[Item], sender: Sender) -> Receipt:
 
 def store_spans(project_id: int, spans: Spans, sender: Sender) -> Receipt:
     charge(sender, len(spans.items))
-    conversations = {each.conversation for facts in spans.facts.values() for each in facts if each.conversation}
-    _redo_old_runs(project_id, conversations)
-    receipt = spans.store(project_id, sender, _DELAY)
+    redo_old_runs(project_id, spans.conversations)
+    receipt = spans.store(project_id, sender, DELAY)
     # Inferring a long trace again for every few spans would cost the square of its length.
     later = {
         trace_id
-        for trace_id, (added, total) in spans.added.items()
-        if total > _LARGE_TRACE or (total > _SMALL_TRACE and added * 10 < total)
+        for trace_id, (added, trace) in spans.added.items()
+        if trace.facts > _LARGE_TRACE or (trace.facts > _SMALL_TRACE and added * 10 < trace.facts)
     }
     infer_traces(project_id, set(spans.trace_ids) - later, spans.contents)
     return receipt
@@ -83,9 +82,9 @@ def reinfer(project_id: int, run_id: str | None = None) -> int:
     return sum(_redo(project_id, each) for each in run_ids)
 
 
-def _redo_old_runs(project_id: int, run_ids: Collection[str]) -> None:
-    for run_id in rereading.old_runs(project_id, run_ids):
-        _redo(project_id, run_id)
+def redo_old_runs(project_id: int, run_ids: Collection[str]) -> int:
+    """Before more spans join them. Returns how many the first release had inferred."""
+    return sum(_redo(project_id, run_id) for run_id in rereading.old_runs(project_id, run_ids))
 
 
 def _redo(project_id: int, run_id: str) -> bool:

@@ -1,6 +1,6 @@
 """Storing spans with their facts, and noting that their traces are to be inferred."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -44,60 +44,69 @@ class Spans:
     """Spans that have been redacted and read, which needs no lock."""
 
     items: list[Item]
-    contents: Contents
-    facts: dict[str, list[SpanFacts]]
-    """By the key of their record."""
-    added: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """Once they are stored, how many facts each trace gained, and how many it has."""
+    contents: Contents | None
+    facts: dict[str, tuple[str, list[bytes]]] = field(default_factory=dict)
+    """By the key of their record, the trace that they belong to and its facts as they are stored."""
+    conversations: set[str] = field(default_factory=set)
+    added: dict[str, tuple[int, Trace]] = field(default_factory=dict)
+    """Once they are stored, how many facts each trace gained, and the trace."""
 
     @classmethod
-    def read(cls, project_id: int, items: list[Item]) -> "Spans":
-        redaction, contents = Redaction(settings.TRANSOM_REDACT_KEYS), stored_contents(project_id)
+    def read(cls, project_id: int, items: list[Item], contents: Contents | None = None) -> "Spans":
+        redaction, contents = Redaction(settings.TRANSOM_REDACT_KEYS), contents or stored_contents(project_id)
         if redaction:
             items = [
                 structs.replace(each, body=redaction.of_record(each.body)) if isinstance(each, Record) else each
                 for each in items
             ]
         give_way()
-        items = prepare(items)
-        records = {each.key: each for each in reversed(items) if isinstance(each, Record)}
-        return cls(items, contents, {key: contents.read(record) for key, record in giving_way(records.items())})
+        spans = cls(prepare(items), contents)
+        for item in giving_way(spans.items):
+            if isinstance(item, Record) and item.key not in spans.facts:
+                facts = contents.read(item)
+                spans.facts[item.key] = trace_of(facts[0]), [*map(traces.pack_facts, facts)]
+                spans.conversations.update([each.conversation for each in facts if each.conversation])
+        return spans
 
     @property
     def trace_ids(self) -> list[str]:
-        return list(dict.fromkeys(trace_of(each[0]) for each in reversed(self.facts.values())))
+        return list({trace_id: None for trace_id, _ in self.facts.values()})
+
+    def facts_by_trace(self, keys: Iterable[str] | None = None) -> dict[str, list[bytes]]:
+        """Of the records with these keys, or of all."""
+        found: dict[str, list[bytes]] = {}
+        for trace_id, facts in self.facts.values() if keys is None else map(self.facts.__getitem__, keys):
+            found.setdefault(trace_id, []).extend(facts)
+        return found
 
     def store(self, project_id: int, sender: Sender, delay: int, *, may_refuse: bool = True) -> Receipt:
         """Unless their traces have been inferred after `delay`, any server will do so."""
-        work = partial(self._store_piece, sender, delay)
+        work = partial(self.store_piece, sender, delay)
         return writer.submit_in_pieces(project_id, work, self.items, Receipt.joined, may_refuse).result()
 
-    def _store_piece(
+    def store_piece(
         self, sender: Sender, delay: int, project_state: StoredProjectState, items: Sequence[Item]
     ) -> Receipt:
         now = clock.now()
         project_id, records = project_state.project_id, [each for each in items if isinstance(each, Record)]
-        trace_ids = {trace_of(self.facts[each.key][0]) for each in records}
+        trace_ids = {self.facts[each.key][0] for each in records}
         known = traces.load(project_id, trace_ids)
         new = trace_ids.difference(known)
         old = {group for (group,) in sql.select(RecordRow, "DISTINCT group_key", project_id, "group_key", new)}
 
         def note(fresh: list[Record], record_store: RecordStore) -> Inferred:
-            facts: dict[str, list[SpanFacts]] = {}
+            facts = self.facts_by_trace([each.key for each in fresh])
+            known.update({each: Trace(each, each, facts_version=FACTS_VERSION) for each in new})
             for record in fresh:
-                trace_id = trace_of(self.facts[record.key][0])
-                facts.setdefault(trace_id, []).extend(self.facts[record.key])
-                trace = known.setdefault(trace_id, Trace(trace_id, trace_id, facts_version=FACTS_VERSION))
-                if record.group not in (None, record.body["traceId"]):
-                    trace.group = record.group or trace_id
+                if record.group and not record.key.startswith(record.group):
+                    known[self.facts[record.key][0]].group = record.group
             for trace_id, added in facts.items():
                 trace = known[trace_id]
                 if trace_id in old:
                     trace.facts_version, trace.has_old_events = 0, True
-                trace.facts, trace.version = trace.facts + len(added), trace.version + 1
-                trace.sender, trace.heard, trace.silence, trace.silent_at = sender, now, None, None
-                trace.due = min(trace.due or now + delay, now + delay)
-                self.added[trace_id] = self.added.get(trace_id, (0, 0))[0] + len(added), trace.facts
+                trace.gain(len(added), sender)
+                trace.heard, trace.due = now, min(trace.due or now + delay, now + delay)
+                self.added[trace_id] = self.added.get(trace_id, (0, trace))[0] + len(added), trace
             traces.add_facts(project_id, facts)
             traces.save(project_id, (known[each] for each in facts))
             return {}

@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import IO, Any
 
@@ -134,7 +134,7 @@ def _spans_in(fields: _Fields) -> Iterator[tuple[bytes, str, dict[str, Any]]]:
 
 def _protobuf_span(span: trace_pb2.Span, scope: str, resource: dict[str, Any]) -> Span:
     status = span.status
-    return Span(
+    found = Span(
         trace_id=span.trace_id.hex(),
         span_id=span.span_id.hex(),
         name=span.name,
@@ -148,13 +148,17 @@ def _protobuf_span(span: trace_pb2.Span, scope: str, resource: dict[str, Any]) -
         remote_parent=bool(span.flags & _REMOTE_PARENT),
         failed=status.code == _ERROR,
         status_message=status.message,
-        events=[SpanEvent(event.name, event.time_unix_nano, _attributes(event.attributes)) for event in span.events],
-        links=[[link.trace_id.hex(), link.span_id.hex()] for link in span.links],
     )
+    if events := span.events:
+        found.events = [SpanEvent(event.name, event.time_unix_nano, _attributes(event.attributes)) for event in events]
+    if links := span.links:
+        found.links = [[link.trace_id.hex(), link.span_id.hex()] for link in links]
+    return found
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
+def _attributes(pairs: Sequence[KeyValue]) -> dict[str, Any]:
+    # Going through a repeated field ends in an exception, which costs more than copying it.
+    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs[:]}
 
 
 def _value(value: AnyValue) -> Any:

@@ -28,7 +28,8 @@ class Decoded(Struct):
             span.parent_span_id = None
         span.start = min(span.start or span.end, _LATEST)
         span.end = min(max(span.start, span.end), _LATEST)
-        span.links = [link for link in span.links if (len(link[0]), len(link[1])) == (32, 16)]
+        if span.links:
+            span.links = [link for link in span.links if (len(link[0]), len(link[1])) == (32, 16)]
         # AutoGen's messages are traces of their own, which must go when their conversation is deleted.
         team = autogen.addressed_team(span)
         self.records.append(span.record(group_of(team) if team else span.trace_id))

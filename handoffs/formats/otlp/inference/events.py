@@ -1,11 +1,11 @@
 """From packets and turns to the events of the protocol. Payloads stay references until `filled` is asked for them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from handoffs.formats.otlp.contents import Contents
 from handoffs.formats.otlp.inference.turns import Packet, Turn
@@ -17,8 +17,7 @@ _LENGTHS = {"objective": 2000, "resultSummary": 2000, "text": 20_000, "toolInput
 """Longer texts are cut here. The span's record keeps all of them."""
 
 
-@dataclass
-class Planned:
+class Planned(Struct):
     kind: str
     run: str
     packet: str | None
@@ -26,15 +25,16 @@ class Planned:
     at: int
     record: str
     details: Json
+    id: str = ""
+    """The same for the same content, so an event that has not changed is never written again.
+
+    It starts with part of the trace's id, so that a commit changes few pages of the index of ids.
+    """
 
     def __post_init__(self) -> None:
         self.details = {name: value for name, value in self.details.items() if value is not None and value != []}
         said = msgspec.json.encode([self.kind, self.run, self.packet, self.actor, self.at, self.record, self.details])
         self.id = f"otel-{self.record[24:32]}{blake2b(said, digest_size=10).hexdigest()}"
-        """The same for the same content, so an event that has not changed is never written again.
-
-        It starts with part of the trace's id, so that a commit changes few pages of the index of ids.
-        """
 
     def values(self) -> list[Value]:
         return [each for each in self.details.values() if type(each) is Value]
@@ -42,7 +42,7 @@ class Planned:
     def filled(self, contents: Contents, *, with_data: bool = True) -> Json:
         details: Json = {}
         for name, value in self.details.items():
-            if not isinstance(value, Value):
+            if type(value) is not Value:
                 details[name] = value
             elif name in _LENGTHS:
                 data = contents.get(value)
@@ -50,8 +50,10 @@ class Planned:
                     details[name] = brief(data, _LENGTHS[name])
             else:
                 data = contents.get(value) if with_data else None
-                details |= {name: data} if data is not None else {}
-                details |= {"notRecorded": [name]} if data is None or value.partial else {}
+                if data is not None:
+                    details[name] = data
+                if data is None or value.partial:
+                    details["notRecorded"] = [name]
         content: Json = {"event": self.kind, "eventId": self.id, "runId": self.run}
         if self.packet:
             content["packetId"] = self.packet

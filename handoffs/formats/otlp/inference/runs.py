@@ -7,7 +7,7 @@ from handoffs.formats.otlp.inference.data_flow import DataFlow
 from handoffs.formats.otlp.inference.earlier import Earlier, Request, recall, remember
 from handoffs.formats.otlp.inference.loops import mark_laps, mark_stopped_loop
 from handoffs.formats.otlp.inference.packets import assign_packets
-from handoffs.formats.otlp.inference.sources import Sources
+from handoffs.formats.otlp.inference.sources import Sources, is_simply_called
 from handoffs.formats.otlp.inference.teams import Team
 from handoffs.formats.otlp.inference.turns import Offer, Source, Turn
 from handoffs.formats.otlp.span_facts import Ending, Kind, SpanFacts
@@ -108,7 +108,9 @@ class RunPart:
             Team(Earlier(), []).add(self.trace.id, in_team, [], self._find_sources)
 
     def _find_sources(self, turns: list[Turn], offers: list[Offer]) -> None:
-        if turns:
+        if len(turns) == 1 and not offers and is_simply_called(turns[0]):
+            turns[0].sources = [Source(None)]
+        elif turns:
             Sources(self.trace.tree, self.trace.turn_of, self.trace.data, offers).find(turns)
 
     def _graph_before(self, first: Turn) -> list[Turn]:

@@ -209,6 +209,12 @@ class Sources:
         return [Source(found, "data")] if found else []
 
 
+def is_simply_called(turn: Turn) -> bool:
+    """If it is alone too, as most delegates are, it can only have come from its caller."""
+    is_linked = turn.earlier or turn.continues or turn.sources or turn.facts.links or turn.facts.sources
+    return not (is_linked or turn.groups or turn.offers)
+
+
 def _guess(flow: _Flow, before: list[Turn]) -> list[Source]:
     among = tuple(dict.fromkeys(each.name for each in before))[:_MOST_BRANCHES]
     # While another branch is running, this is the next of one branch and no join.

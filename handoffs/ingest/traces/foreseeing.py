@@ -1,0 +1,112 @@
+"""Reading a request's small traces and inferring them before they are stored, which the second process does.
+
+Nothing is decided here. What was foreseen is written only if the trace is then as it was expected to be.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from more_itertools import map_reduce
+
+from handoffs.formats.otlp.decode.request import from_request
+from handoffs.formats.otlp.decode.result import Decoded
+from handoffs.formats.otlp.frameworks import FACTS_VERSION
+from handoffs.formats.records import Record
+from handoffs.ingest.submit import limits
+from handoffs.ingest.traces.changes import Change, changes_of
+from handoffs.ingest.traces.fitting import fitted
+from handoffs.ingest.traces.planning import Plan, Planner
+from handoffs.ingest.traces.spans import Spans, stored_contents
+from handoffs.protocol.events import Sender
+from handoffs.protocol.refusals import MIB
+from handoffs.store import log, traces
+from handoffs.store.traces import Trace
+from handoffs.store.writer import release_connection, size_of
+
+MOST_SPANS = 160
+"""Of a small trace, and of a batch."""
+_FIRST_SPANS = 50
+"""The writer has nothing to do until the first batch is ready."""
+_USUAL_BYTES, _MOST_BYTES = MIB // 2, 2 * MIB
+_MOST_EVENTS = 720
+
+
+@dataclass
+class Batch:
+    """Whole traces of a request, few enough for one transaction if there are any `changes`."""
+
+    spans: Spans
+    changes: list[Change] = field(default_factory=list)
+
+
+def foresee(project_id: int, body: bytes, content_type: str, sender: Sender) -> Iterator[Batch | Decoded]:
+    """Last comes what is left for the server: large traces, and the reason for each span that was left out."""
+    decoded = from_request(body, content_type, limits())
+    by_trace = map_reduce(decoded.records, lambda each: each.body["traceId"])
+    most = min(MOST_SPANS, _USUAL_BYTES * len(decoded.records) // len(body))
+    known = traces.load(project_id, by_trace)
+    large = [key for key, spans in by_trace.items() if len(spans) + (known[key].facts if key in known else 0) > most]
+    rest = Decoded([record for key in large for record in by_trace.pop(key)], decoded.rejected)
+    contents = stored_contents(project_id)
+    planner = Planner(project_id, contents)
+    for records in _batches(sorted(by_trace.values(), key=_start), most):
+        batch = Batch(Spans.read(project_id, fitted(project_id, [*records]), contents))
+        _add_changes(project_id, batch, planner, sender)
+        batch.spans.contents = None
+        yield batch
+    release_connection()
+    yield rest
+
+
+def _start(records: list[Record]) -> int:
+    return int(min([each.body["start"] for each in records]))
+
+
+def _batches(small: list[list[Record]], most: int) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    size = min(_FIRST_SPANS, most)
+    for records in small:
+        if batch and len(batch) + len(records) > size:
+            yield batch
+            batch, size = [], most
+        batch += records
+    if batch:
+        yield batch
+
+
+def _add_changes(project_id: int, batch: Batch, planner: Planner, sender: Sender) -> None:
+    contents, facts = batch.spans.contents, batch.spans.facts_by_trace()
+    assert contents
+    known, expected = traces.load(project_id, facts), []
+    for trace_id, added in facts.items():
+        trace = known.get(trace_id) or Trace(trace_id, trace_id, facts_version=FACTS_VERSION)
+        trace.gain(len(added), sender)
+        if trace.facts_version == FACTS_VERSION and trace.facts <= 2 * MOST_SPANS:
+            expected.append(trace)
+    bounds, events, size = limits(), 0, sum(map(size_of, batch.spans.items))
+    for plan in planner.plan_ahead(expected, facts):
+        changes = _changes(plan)
+        if plan.trace.revision:
+            contents.prefetch(value for each in plan.added for value in each.values())
+        for change in changes:
+            for planned in change.planned:
+                if event := plan.event(planned, contents, bounds):
+                    change.added.append(event)
+                    if (size := size + len(event.text)) > _MOST_BYTES:
+                        return
+            change.planned, events = [], events + change.cost
+        if events > _MOST_EVENTS or size > _MOST_BYTES:
+            return
+        log.prepare(event for change in changes for event in change.added)
+        # These have become events, and would only have to be copied to the server.
+        plan.added = []
+        if plan.inference:
+            plan.inference.events, plan.inference.packets = [], []
+        batch.changes += changes
+
+
+def _changes(plan: Plan) -> list[Change]:
+    if plan.removed:
+        return list(changes_of(plan))
+    return [Change(plan, planned=sorted(plan.added, key=attrgetter("at")), is_last=True)]

@@ -1,0 +1,139 @@
+"""Traces that are inferred before they are stored come out as if the server had done it all, whatever came between."""
+
+import pickle
+
+import pytest
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+from handoffs.formats.otlp.decode.request import PROTOBUF
+from handoffs.ingest.traces import planning
+from handoffs.ingest.traces.foreseeing import MOST_SPANS, foresee
+from handoffs.ingest.traces.requests import store_foreseen
+from handoffs.models import EventRow, Project, RecordRow
+from handoffs.store import log
+from tests.benchmarks.traces import delegating, request_of
+from tests.formats.otlp.memory import APPS, CAPTURES, bodies
+from tests.formats.otlp.test_endpoint import everything, send
+from tests.support.project_state import SENDER
+
+
+def foreseen(project, body):
+    return [pickle.loads(pickle.dumps(each)) for each in foresee(project.pk, body, PROTOBUF, SENDER)]
+
+
+def store(project, parts):
+    return store_foreseen(project.pk, iter(parts), SENDER)
+
+
+def body_of(spans):
+    return request_of(spans).SerializeToString()
+
+
+def said(project):
+    return {event.id: event.content for event in log.read(EventRow.objects.filter(project=project))}
+
+
+@pytest.fixture
+def is_as_if_sent(api, project):
+    def check(*requests):
+        other = Project.objects.create(name="other")
+        client = api(project=other)
+        send(client, requests)
+        return said(project) and said(project) == said(other) and everything(api()) == everything(client)
+
+    return check
+
+
+def in_conversation(spans, name, seconds_later=0):
+    for span in (spans := list(spans)):
+        span.attributes.add(key="gen_ai.conversation.id").value.string_value = name
+        span.start_time_unix_nano += seconds_later * 10**9
+        span.end_time_unix_nano += seconds_later * 10**9
+    return spans
+
+
+@pytest.mark.parametrize("name", CAPTURES)
+def test_a_capture_in_the_requests_that_it_came_in(project, is_as_if_sent, name):
+    for body in bodies(name):
+        assert store(project, foreseen(project, body)) == []
+    assert is_as_if_sent(*bodies(name))
+
+
+@pytest.mark.parametrize("framework", sorted({name.partition("/")[0] for name in APPS}))
+def test_a_few_apps_in_one_request(project, is_as_if_sent, framework):
+    body = b"".join([bodies(name)[0] for name in APPS if name.startswith(f"{framework}/")][:4])
+    assert store(project, foreseen(project, body)) == []
+    assert is_as_if_sent(body)
+
+
+def test_the_server_infers_nothing_that_was_foreseen(project, api, monkeypatch):
+    begun, turn = list(delegating(3)), in_conversation(delegating(1), "chat")
+    send(api(), [body_of(begun[:4] + turn)])
+    whole = [span for _ in range(30) for span in delegating(3)]
+    parts = foreseen(project, body_of(begun[4:] + in_conversation(delegating(1), "chat", 60) + whole))
+    monkeypatch.delattr(planning, "infer")
+
+    assert store(project, parts) == []
+
+    assert len(parts) > 3
+    assert [run["counts"]["packets"] for run in api().items("runs")] == [4] * 32
+
+
+@pytest.mark.parametrize("between", [slice(0, 3), slice(3, 6), slice(0, 10), slice(5, 10)])
+def test_spans_of_the_same_trace_come_between(project, api, is_as_if_sent, between):
+    spans = list(delegating(3))
+    parts = foreseen(project, body_of(spans[3:]))
+    send(api(), [body_of(spans[between])])
+
+    assert store(project, parts) == []
+
+    assert is_as_if_sent(body_of(spans[between]), body_of(spans[3:]))
+
+
+@pytest.mark.parametrize("seconds_later", [-60, 60])
+def test_another_trace_of_the_conversation_comes_between(project, api, is_as_if_sent, seconds_later):
+    ours, theirs = (body_of(in_conversation(delegating(1), "chat", later)) for later in (0, seconds_later))
+    parts = foreseen(project, ours)
+    send(api(), [theirs])
+
+    store(project, parts)
+
+    assert is_as_if_sent(ours, theirs)
+
+
+def test_a_span_that_differs_from_the_stored_one_is_refused_and_draws_nothing(project, api, is_as_if_sent):
+    spans = list(delegating(3))
+    first, changed = body_of(spans[:3]), TracesData.FromString(body_of(spans))
+    agent = changed.resource_spans[0].scope_spans[0].spans[1]
+    next(each for each in agent.attributes if each.key == "gen_ai.agent.name").value.string_value = "impostor"
+    send(api(), [first])
+
+    (reason,) = store(project, foreseen(project, changed.SerializeToString()))
+
+    assert "already used for a record with other content" in reason
+    assert is_as_if_sent(body_of(spans))
+
+
+def test_large_traces_and_bad_spans_are_left_to_the_server(project, is_as_if_sent):
+    (nameless,) = delegating(0)
+    nameless.span_id = b""
+    good = [*delegating(MOST_SPANS // 3 + 1), *delegating(1)]
+    *_, rest = parts = foreseen(project, body_of([*good, nameless]))
+
+    (reason,) = store(project, parts)
+
+    assert "needs a spanId" in reason
+    assert len(rest.records) == len(good) - 4 == RecordRow.objects.count() - 4
+    assert is_as_if_sent(body_of(good))
+
+
+def test_a_payload_that_would_make_a_long_transaction_is_not_foreseen(project, is_as_if_sent):
+    heavy = list(delegating(1))
+    next(each for each in heavy[2].attributes if each.key.endswith("arguments")).value.string_value = "x" * 1_500_000
+    body = body_of([*heavy, *(span for _ in range(5) for span in delegating(3))])
+    *batches, _ = parts = foreseen(project, body)
+
+    store(project, parts)
+
+    assert heavy[0].trace_id.hex() not in {change.plan.trace.id for each in batches for change in each.changes}
+    assert is_as_if_sent(body)

@@ -1,0 +1,102 @@
+"""A server that many traces reach starts a second process, and depends on it for nothing."""
+
+import os
+import signal
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from handoffs.ingest import second_process
+from handoffs.ingest.second_process import Failed, SecondProcess
+from tests.benchmarks.process import children
+from tests.benchmarks.traces import PROTOBUF, requests
+from tests.support.generators import hangs, numbers, own_pid
+from tests.support.server import eventually
+
+pytestmark = pytest.mark.skipif(second_process.cores() < 2, reason="A server with one core starts no second process")
+
+
+def is_running(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    return stat.exists() and stat.read_text().rpartition(") ")[2][0] != "Z"
+
+
+def bytes_written(pid):
+    return int(Path(f"/proc/{pid}/io").read_text().split()[3])
+
+
+def test_a_server_uses_it_outlives_it_and_takes_it_along(start_server):
+    server, other = start_server(TRANSOM_REDACT_KEYS="task"), start_server()
+    api, sent = server.api(), []
+
+    def send(api=api):
+        (body,), _, traces = requests("Dense traces", 1)
+        assert api.post("/v1/traces", body, PROTOBUF).status_code == 200
+        sent.append(traces)
+        return body
+
+    def has_shared():
+        before = bytes_written(second)
+        send()
+        return bytes_written(second) - before > 1_000_000
+
+    assert children(server.process.pid) == []
+    send()
+    (second,) = eventually(lambda: children(server.process.pid))
+    eventually(lambda: bytes_written(second))
+    eventually(has_shared)
+    refused = api.post("/v1/traces", send()[:-7], PROTOBUF)
+    assert (refused.status_code, len(api.items("refusals"))) == (400, 1)
+    assert has_shared()
+    newest = api.items("runs")[0]["runId"]
+    assert "[transom:redacted]" in api.get(f"runs/{newest}/events").text
+
+    os.kill(second, signal.SIGKILL)
+    send()
+    runs = api.items("runs")
+    assert len(runs) == sum(sent)
+    assert all(run["finished"] and run["counts"]["packets"] == 4 for run in runs)
+
+    send(other.api())
+    (second,) = eventually(lambda: children(other.process.pid))
+    other.kill()
+    eventually(lambda: not is_running(second))
+
+
+@pytest.fixture
+def second():
+    started = SecondProcess()
+    with started.allowed():
+        eventually(lambda: started.want("tests.support.generators") or started.is_ready)
+        yield started
+
+
+def test_a_fault_in_the_work_leaves_it_ready_and_its_death_does_not(second):
+    with pytest.raises(Failed):
+        list(second.run(numbers, 2, then=len))
+    assert list(second.run(numbers, 3)) == [0, 1, 2]
+
+    with pytest.raises(Failed):
+        list(second.run(numbers, 2, then=os._exit))
+    assert not second.is_ready
+
+
+def test_nobody_gets_the_rest_of_an_answer_that_was_abandoned(second):
+    with closing(second.run(count)) as endless:
+        assert next(endless) == 0
+
+    with pytest.raises(Failed):
+        next(second.run(numbers, 3))
+
+
+def test_it_is_stopped_when_it_has_not_been_wanted_even_if_it_hangs(second, monkeypatch):
+    (pid,), answers = second.run(own_pid), second.run(hangs)
+    assert next(answers) == "begun"
+
+    monkeypatch.setattr(second_process, "IDLE_SECONDS", 0)
+
+    with pytest.raises(Failed):
+        next(answers)
+    eventually(lambda: not is_running(pid))
