@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_snake
 
 from handoffs.protocol import event_schemas, timestamps
 from handoffs.protocol.checks import Checks
-from handoffs.protocol.fields import explain
+from handoffs.protocol.fields import explain, is_plain_name
 from handoffs.protocol.json_values import Json, dump, fingerprint, is_deeper
 from handoffs.protocol.prices import estimate_cost
 from handoffs.protocol.redaction import REDACTED, Redaction, alike
@@ -30,6 +30,7 @@ STAMPS = frozenset(
 )
 """Fields that only Transom writes. Whatever a sender puts there is dropped."""
 _STAMP_SPELLINGS = STAMPS | {to_snake(name) for name in STAMPS}
+_NAMES = frozenset(event_schemas.Envelope.__annotations__) - {"timestamp", "details"}
 
 Origin = Literal["sender", "transom", "person"]
 
@@ -134,7 +135,7 @@ def read_event(item: Any, limits: Limits) -> Event:
     if not isinstance(item, dict):
         raise Refused("invalid_event", "An event must be a JSON object")
     try:
-        content = event_schemas.ENVELOPE.validator.validate_python(item)
+        content = item.copy() if _is_canonical(item) else event_schemas.ENVELOPE.validator.validate_python(item)
     except ValidationError as error:
         raise Refused("invalid_event", explain(error, "An event")) from None
     if (kind := content["event"].lower()) in event_schemas.DETAILS:
@@ -147,6 +148,17 @@ def read_event(item: Any, limits: Limits) -> Event:
     except ValueError as error:
         raise Refused("invalid_event", f"{content['event']}: timestamp {error}") from None
     return _as_event(content, stated_at, limits)
+
+
+def _is_canonical(item: Json) -> bool:
+    """Whether its envelope is as the validator would give it back, which is so for most."""
+    for key, value in item.items():
+        if key in _NAMES:
+            if not is_plain_name(value):
+                return False
+        elif value is None or (key != "timestamp" and (key != "details" or type(value) is not dict)):
+            return False
+    return "event" in item
 
 
 def read_inferred(content: Json, stated_at: int, limits: Limits) -> Event:

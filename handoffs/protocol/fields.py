@@ -1,7 +1,7 @@
 """The kinds of field that events and contracts are made of, and how leniently each is read."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeGuard, TypeVar
 
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationError, WithJsonSchema, WrapValidator
 from pydantic.alias_generators import to_snake
@@ -14,8 +14,12 @@ MAX_NAME = 200
 _CENTURY_MS = 100 * 365 * 86_400_000
 
 
+def is_plain_name(value: object) -> TypeGuard[str]:
+    return type(value) is str and 2 < len(value) <= MAX_NAME and value.isprintable()
+
+
 def read_name(value: object) -> str:
-    if type(value) is str and 2 < len(value) <= MAX_NAME and value.isprintable():
+    if is_plain_name(value):
         return value
     if type(value) is float and value.is_integer():
         value = int(value)

@@ -31,7 +31,7 @@ def rule_on(project_state: ProjectState, created: Event) -> GateResult:
         violations.insert(0, Violation("contract_breach", message, "contract"))
 
     objective = details.get("objective", "")
-    timeouts = [body.get("ackTimeoutMs") for body in (details, *(each.body for each in contracts))]
+    timeouts = [details.get("ackTimeoutMs"), *[each.body.get("ackTimeoutMs") for each in contracts]]
     ruling = GateResult(
         contracts=[each.ref for each in contracts],
         violations=violations,
@@ -70,7 +70,8 @@ def contracts_for(project_state: ProjectState, created: Event, run_id: str) -> l
 
 def own_violations(created: Event, contracts: list[Contract]) -> list[Violation]:
     """Those that do not depend on other packets."""
-    details, violations = created.details, list[Violation]()
+    details = created.details
+    violations: list[Violation] = []
     for contract in contracts:
         violations += breaches(contract, details, created.task_id, created.inferred, created.checks)
     if "checksum" in details and details["checksum"].lower() != created.checks.checksum(details.get("payload")):
@@ -79,6 +80,8 @@ def own_violations(created: Event, contracts: list[Contract]) -> list[Violation]
 
 
 def action_for(contracts: list[Contract], violated: bool) -> Action:
+    if not contracts:
+        return "allow"
     modes = {each.body.get("onViolation") for each in contracts} if violated else set()
     if "reject" in modes:
         return "deny"

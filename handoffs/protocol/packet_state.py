@@ -56,6 +56,8 @@ class PacketEvaluation:
             # Without packet.created, whoever took it or worked on it must be the target.
             receivers = (step.actor for step in steps if step.kind in ("ack", "tool", "reject", "end") and step.actor)
             target = self.state.target = next(receivers, None)
+        if "assign" not in [step.kind for step in steps]:
+            return steps
         # A new target whose clock is behind seems to act before it was given the packet: move it up to that moment.
         known, lag = {target}, {}
         for step in steps:
@@ -204,9 +206,11 @@ class PacketEvaluation:
         verdicts, ending = self.packet.verdicts, self.state.ending
         if PERSON in verdicts:
             return verdicts[PERSON]
+        if not verdicts:
+            return ending.check if ending else None
         ours = [ending.check] if ending and ending.check else []
         theirs = [verdicts[key] for key in sorted(verdicts)]
-        return min([*ours, *theirs], key=lambda each: _WORST_FIRST.index(each.verdict), default=None)
+        return min([*ours, *theirs], key=lambda each: _WORST_FIRST.index(each.verdict))
 
 
 def _deed(step: Step) -> str:

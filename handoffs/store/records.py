@@ -39,7 +39,8 @@ class StoredRecords:
         self._known.update((record.key, record) for record in self.find("key", unknown))
 
     def get(self, key: str) -> Record | None:
-        self.load([key])
+        if key not in self._known:
+            self.load([key])
         return self._known[key]
 
     def linked(self, key: str) -> list[Record]:

@@ -23,8 +23,7 @@ def save(project_id: int, routes: Mapping[str, Route], some_are_new: bool) -> No
         for key, route in routes.items()
     ]
     sql.upsert(RouteRow, "key", "established, updated, state", rows)
-    ours = RouteRow.objects.filter(project_id=project_id)
-    if some_are_new and ours.count() > MOST_ROUTES:
+    if some_are_new and (ours := RouteRow.objects.filter(project_id=project_id)).count() > MOST_ROUTES:
         # A tenth at a time, so that a flood of new names does not sort the table at every commit.
         spare = ours.order_by("-established", "-updated").values_list("key", flat=True)[MOST_ROUTES * 9 // 10 :]
         sql.delete(RouteRow, project_id, "key", list(spare))

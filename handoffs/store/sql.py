@@ -1,5 +1,6 @@
 """All of Transom's raw SQL. The write path works on sets of rows, where the ORM would cost more than the database."""
 
+import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -12,6 +13,10 @@ from more_itertools import chunked
 Table = type[Any]
 _CHUNK = 900
 _ROWS_A_STATEMENT = (128, 32, 16, 8, 4, 2, 1)
+
+# With no adapter for a type, Python's sqlite3 searches for one at every value. These two change nothing.
+sqlite3.register_adapter(type(None), {None: None}.get)
+sqlite3.register_adapter(bool, int)
 
 
 def select(table: Table, columns: str, project_id: int, key: str, values: Collection[Any]) -> Iterator[tuple[Any, ...]]:
