@@ -3,13 +3,13 @@
 Nothing is decided here. What was foreseen is written only if the trace is then as it was expected to be.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from more_itertools import map_reduce
+from more_itertools import partition
 
-from handoffs.formats.otlp.decode.request import from_request
+from handoffs.formats.otlp.decode.by_trace import SentTrace, by_trace
 from handoffs.formats.otlp.decode.result import Decoded
 from handoffs.formats.otlp.frameworks import FACTS_VERSION
 from handoffs.formats.records import Record
@@ -42,37 +42,41 @@ class Batch:
 
 def foresee(project_id: int, body: bytes, content_type: str, sender: Sender) -> Iterator[Batch | Decoded]:
     """Last comes what is left for the server: large traces, and the reason for each span that was left out."""
-    decoded = from_request(body, content_type, limits())
-    by_trace = map_reduce(decoded.records, lambda each: each.body["traceId"])
-    most = min(MOST_SPANS, _USUAL_BYTES * len(decoded.records) // len(body))
-    known = traces.load(project_id, by_trace)
-    large = [key for key, spans in by_trace.items() if len(spans) + (known[key].facts if key in known else 0) > most]
-    rest = Decoded([record for key in large for record in by_trace.pop(key)], decoded.rejected)
+    sent, rest = by_trace(body, content_type, limits()), Decoded()
+    most = min(MOST_SPANS, _USUAL_BYTES * sum(each.spans for each in sent) // len(body))
+    stored = {key: each.facts for key, each in traces.load(project_id, [each.id for each in sent]).items()}
+    small, large = partition(lambda each: each.spans + stored.get(each.id, 0) > most, sent)
     contents = stored_contents(project_id)
     planner = Planner(project_id, contents)
-    for records in _batches(sorted(by_trace.values(), key=_start), most):
-        batch = Batch(Spans.read(project_id, fitted(project_id, [*records]), contents))
-        _add_changes(project_id, batch, planner, sender)
-        batch.spans.contents = None
-        yield batch
+    for some in _batches(small, most):
+        if records := _decode(some, rest.rejected):
+            batch = Batch(Spans.read(project_id, fitted(project_id, [*records]), contents))
+            _add_changes(project_id, batch, planner, sender)
+            batch.spans.contents = None
+            yield batch
     release_connection()
+    rest.records = _decode(large, rest.rejected)
     yield rest
 
 
-def _start(records: list[Record]) -> int:
-    return int(min([each.body["start"] for each in records]))
-
-
-def _batches(small: list[list[Record]], most: int) -> Iterator[list[Record]]:
-    batch: list[Record] = []
-    size = min(_FIRST_SPANS, most)
-    for records in small:
-        if batch and len(batch) + len(records) > size:
+def _batches(small: Iterable[SentTrace], most: int) -> Iterator[list[SentTrace]]:
+    batch: list[SentTrace] = []
+    room = min(_FIRST_SPANS, most)
+    for trace in small:
+        if batch and trace.spans > room:
             yield batch
-            batch, size = [], most
-        batch += records
-    if batch:
-        yield batch
+            batch, room = [], most
+        batch.append(trace)
+        room -= trace.spans
+    yield batch
+
+
+def _decode(sent: Iterable[SentTrace], rejected: list[str]) -> list[Record]:
+    records: list[Record] = []
+    for decoded in (each.decode() for each in sent):
+        records += decoded.records
+        rejected += decoded.rejected
+    return records
 
 
 def _add_changes(project_id: int, batch: Batch, planner: Planner, sender: Sender) -> None:

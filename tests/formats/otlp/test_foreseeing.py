@@ -1,11 +1,12 @@
 """Traces that are inferred before they are stored come out as if the server had done it all, whatever came between."""
 
+import json
 import pickle
 
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from handoffs.formats.otlp.decode.request import PROTOBUF
+from handoffs.formats.otlp.decode.request import JSON, PROTOBUF
 from handoffs.ingest.traces import planning
 from handoffs.ingest.traces.foreseeing import MOST_SPANS, foresee
 from handoffs.ingest.traces.requests import store_foreseen
@@ -13,6 +14,7 @@ from handoffs.models import EventRow, Project, RecordRow
 from handoffs.store import log
 from tests.benchmarks.traces import delegating, request_of
 from tests.formats.otlp.memory import APPS, CAPTURES, bodies
+from tests.formats.otlp.test_decoding import as_json
 from tests.formats.otlp.test_endpoint import everything, send
 from tests.support.project_state import SENDER
 
@@ -124,6 +126,17 @@ def test_large_traces_and_bad_spans_are_left_to_the_server(project, is_as_if_sen
 
     assert "needs a spanId" in reason
     assert len(rest.records) == len(good) - 4 == RecordRow.objects.count() - 4
+    assert is_as_if_sent(body_of(good))
+
+
+def test_json_gives_the_same(project, is_as_if_sent):
+    (nameless,) = delegating(0)
+    nameless.span_id, good = b"", [*delegating(3), *delegating(1)]
+    parts = foresee(project.pk, json.dumps(as_json(body_of([*good, nameless]))).encode(), JSON, SENDER)
+
+    (reason,) = store(project, parts)
+
+    assert "needs a spanId" in reason
     assert is_as_if_sent(body_of(good))
 
 

@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import IO, Any
 
@@ -16,6 +16,9 @@ from handoffs.formats.otlp.decode.mending import parse
 from handoffs.formats.otlp.decode.result import Decoded, Undecodable
 from handoffs.formats.otlp.spans import Span, SpanEvent
 
+SentSpan = tuple[trace_pb2.Span, str, dict[str, Any]]
+"""With the name of its scope and the attributes of its resource."""
+
 _ERROR = trace_pb2.Status.STATUS_CODE_ERROR
 _REMOTE_PARENT = trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _PIECE_BYTES = 2 * 1024 * 1024
@@ -26,17 +29,25 @@ _FIELDS_A_SPAN = 8
 
 def from_protobuf(data: bytes) -> Decoded:
     """An `ExportTraceServiceRequest` or a `TracesData`, which are the same on the wire."""
+    return decode(spans_of(data))
+
+
+def spans_of(data: bytes) -> Iterator[SentSpan]:
     try:
         resources = parse(trace_pb2.TracesData, data).resource_spans
     except DecodeError as error:
         raise Undecodable("The data is not an OTLP trace request in protobuf.") from error
-    decoded = Decoded()
     for entry in resources:
         resource = _attributes(entry.resource.attributes)
         for scoped in entry.scope_spans:
             scope = scoped.scope.name
-            for span in scoped.spans:
-                decoded.keep(_protobuf_span(span, scope, resource))
+            yield from [(span, scope, resource) for span in scoped.spans]
+
+
+def decode(spans: Iterable[SentSpan]) -> Decoded:
+    decoded = Decoded()
+    for each in spans:
+        decoded.keep(_protobuf_span(*each))
     return decoded
 
 
