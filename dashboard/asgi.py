@@ -18,7 +18,7 @@ from dashboard.api.agent_socket import AgentSocket
 from dashboard.links import routable
 from dashboard.live.base_socket import Socket
 from dashboard.live.page_socket import PageSocket
-from dashboard.server import sender_thread
+from dashboard.server import direct_replies, sender_thread
 
 socket_urls = [
     path("ws/v1/events", AgentSocket.as_asgi()),
@@ -32,13 +32,12 @@ _SHARED_THREAD = ThreadPoolExecutor(1, "middleware")
 """Django gives each request a thread for its middleware. The routes that wait share this one, and never block it."""
 # Importing the views is what registers their live pages.
 get_resolver().check()
+direct_replies.poll_routes.append(long_polls.begin_if_usual)
 
 
 async def application(scope: dict[str, Any], receive: Any, send: Any) -> Any:
     if scope["type"] == "http" and scope["raw_path"] == b"/healthz":
         return await health.answer_probe(scope, send)
-    if poll := long_polls.usual_poll(scope):
-        return await long_polls.answer(poll, receive, send)
     if scope["raw_path"] == b"/metrics":
         # Probes call a server by its own address, which no list of allowed hosts can foresee.
         scope = scope | {"headers": [(key, b"localhost" if key == b"host" else each) for key, each in scope["headers"]]}

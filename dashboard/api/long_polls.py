@@ -1,4 +1,4 @@
-"""GET /api/v1/escalations/{id}?wait=N, without Django.
+"""GET /api/v1/escalations/{id}?wait=N, without Django and without a task.
 
 Ten thousand agents poll again some hundred times a second, and middleware and routing would be most of the cost.
 A poll that is spelt in any other way goes to the route, which waits in the same manner.
@@ -7,46 +7,39 @@ A poll that is spelt in any other way goes to the route, which waits in the same
 import asyncio
 import re
 import time
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.http import HttpRequest
 from django.http.request import split_domain_port, validate_host
 from ninja.errors import AuthenticationError
 
+from dashboard.api.answers import Answer
 from dashboard.api.auth import bearer
 from dashboard.api.errors import respond_to
-from dashboard.api.waiting import known_tokens, wait_for_view
+from dashboard.api.waiting import Waiter, known_tokens
 from dashboard.links import decoded, routable
 from dashboard.operations.middleware import observe
-from dashboard.server.direct_replies import send_body, send_response
+from dashboard.server.direct_replies import Reply
 from dashboard.server.threads import blocking
 from handoffs.actions.tokens import digest_of, find_token
+from handoffs.models import Token
 from handoffs.protocol.json_values import dump
 
 LONGEST_WAIT = 60
 
 _ROUTE = "/api/v1/escalations/<id:escalation_id>"
-_PATH = re.compile(rb"/api/v1/escalations/([^/]+)")
-_QUERY = re.compile(rb"wait=(\d{1,9}(?:\.\d+)?)")
+_TARGET = re.compile(rb"/api/v1/escalations/([^/?]+)\?wait=(\d{1,9}(?:\.\d+)?)")
+_JSON = (("Content-Type", "application/json"),)
 
 
-class Poll(NamedTuple):
-    escalation_id: str
-    seconds: float
-    secret: str
-
-
-def usual_poll(scope: dict[str, Any]) -> Poll | None:
-    query = _QUERY.fullmatch(scope["query_string"])
-    if not query or scope.get("method") != "GET" or not (path := _PATH.fullmatch(scope["raw_path"])):
+def begin_if_usual(target: bytes, headers: dict[bytes, bytes], reply: Reply) -> Callable[[], None] | None:
+    if not (parts := _TARGET.fullmatch(target)) or not _is_allowed(headers.get(b"host", b"")):
         return None
-    headers = dict(scope["headers"])
-    if len(headers) < len(scope["headers"]) or not _is_allowed(headers.get(b"host", b"")):
+    if not (secret := bearer(headers.get(b"authorization", b"").decode("latin-1"))):
         return None
-    secret = bearer(headers.get(b"authorization", b"").decode("latin-1"))
-    return Poll(decoded(routable(path[1])), min(float(query[1]), LONGEST_WAIT), secret) if secret else None
+    return _Poll(decoded(routable(parts[1])), min(float(parts[2]), LONGEST_WAIT), secret, reply).close
 
 
 @lru_cache(maxsize=16)
@@ -55,28 +48,51 @@ def _is_allowed(host: bytes) -> bool:
     return bool(domain) and validate_host(domain, settings.ALLOWED_HOSTS)
 
 
-async def answer(poll: Poll, receive: Any, send: Any) -> None:
-    started, token, task = time.monotonic(), None, asyncio.current_task()
-    assert task
-    listening = asyncio.create_task(_cancel_on_hang_up(task, receive))
-    try:
-        token = known_tokens.get(digest_of(poll.secret)) or await blocking(find_token, poll.secret)
-        if token is None:
-            raise AuthenticationError
-        view = await wait_for_view(token, poll.escalation_id, poll.seconds)
-    except Exception as problem:
-        response = respond_to(HttpRequest(), problem)
-        status, sending = response.status_code, send_response(response, send)
-    else:
-        status, sending = 200, send_body(dump(view).encode(), send)
-    finally:
-        listening.cancel()
-    await sending
-    observe("GET", _ROUTE, status, started, token)
+class _Poll:
+    def __init__(self, escalation_id: str, seconds: float, secret: str, reply: Reply) -> None:
+        self._escalation_id, self._seconds, self._reply = escalation_id, seconds, reply
+        self._started = time.monotonic()
+        self._waiter: Waiter | None = None
+        self._next: asyncio.Task[None] | asyncio.Handle | None = None
+        if token := known_tokens.get(digest_of(secret)):
+            self._wait(token)
+        else:
+            self._next = asyncio.create_task(self._authenticate(secret))
 
+    def close(self) -> None:
+        """A decision must not count as collected by an agent that has gone."""
+        if self._next:
+            self._next.cancel()
+        if self._waiter:
+            self._waiter.close()
+        self._next = self._waiter = None
 
-async def _cancel_on_hang_up(task: asyncio.Task[Any], receive: Any) -> None:
-    """A decision must not count as collected by an agent that has gone."""
-    while (await receive())["type"] != "http.disconnect":
-        pass
-    task.cancel()
+    async def _authenticate(self, secret: str) -> None:
+        try:
+            if not (token := await blocking(find_token, secret)):
+                raise AuthenticationError
+        except Exception as problem:
+            self._hear(problem)
+        else:
+            self._wait(token)
+
+    def _wait(self, token: Token) -> None:
+        self._waiter = Waiter(token, self._hear, lasting=False)
+        self._waiter.watch_for(self._escalation_id, self._seconds)
+
+    def _hear(self, answer: Answer) -> None:
+        # A reply starts the connection's next request, which must not run in the task that all waiters depend on.
+        if not isinstance(self._next, asyncio.Handle):
+            self._next = asyncio.get_running_loop().call_soon(self._answer, answer)
+
+    def _answer(self, answer: Answer) -> None:
+        token = self._waiter.token if self._waiter else None
+        self.close()
+        if isinstance(answer, Exception):
+            response = respond_to(HttpRequest(), answer)
+            status = response.status_code
+            self._reply(status, response.items(), response.content)
+        else:
+            status = 200
+            self._reply(status, _JSON, dump(answer).encode())
+        observe("GET", _ROUTE, status, self._started, token)

@@ -51,6 +51,7 @@ class Waiter:
         self.collects = token.role == Role.AGENT
         self.topics: dict[str, str] = {}
         """Of the escalations that it waits for, by their ids."""
+        self._timer: asyncio.TimerHandle | None = None
         self._key = asyncio.get_running_loop(), token.project_id
         self._all = _projects.get(self._key) or _projects.setdefault(self._key, _ProjectWaiters(token.project))
         self._all.join(self)
@@ -60,12 +61,20 @@ class Waiter:
             self.topics[each] = wakeups.escalation_topic(self.token.project_id, each)
             self._all.watch(self, each)
 
-    def stop_waiting(self) -> None:
-        """Have the views told as they are, even if they are open."""
+    def watch_for(self, escalation_id: str, seconds: float) -> None:
+        """After so many seconds its view is told as it is, even if it is open."""
+        self.patient = seconds > 0
+        if self.patient:
+            self._timer = asyncio.get_running_loop().call_later(seconds, self._stop_waiting)
+        self.watch([escalation_id])
+
+    def _stop_waiting(self) -> None:
         self.patient = False
         self.watch(list(self.topics))
 
     def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
         self._all.leave(self)
         if not self._all.waiters and _projects.get(self._key) is self._all:
             _projects.pop(self._key).close()
@@ -74,17 +83,13 @@ class Waiter:
 async def wait_for_view(token: Token, escalation_id: str, seconds: float, *, collects: bool = False) -> Json:
     """Its view as soon as it is settled, or after so many seconds. An agent's token always collects."""
     await body_limits.end_turn()
-    loop = asyncio.get_running_loop()
-    told: asyncio.Future[Answer] = loop.create_future()
+    told: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
     waiter = Waiter(token, lambda answer: None if told.done() else told.set_result(answer), lasting=False)
-    waiter.patient, waiter.collects = seconds > 0, waiter.collects or collects
-    timer = loop.call_later(seconds, waiter.stop_waiting) if waiter.patient else None
+    waiter.collects = waiter.collects or collects
     try:
-        waiter.watch([escalation_id])
+        waiter.watch_for(escalation_id, seconds)
         answer = await told
     finally:
-        if timer:
-            timer.cancel()
         waiter.close()
     if isinstance(answer, Exception):
         raise answer

@@ -1,14 +1,13 @@
 """Daphne, with bounded memory.
 
 As shipped it reads a whole body before the application sees it, queues frames without end, and buffers all that is
-sent to a peer which has stopped reading. Mending that touches Twisted's private fields, here, in `bounded_socket` and
-in `transports`.
+sent to a peer which has stopped reading. Mending that touches Twisted's private fields, here, in `bounded_socket`,
+in `poll_channel` and in `transports`.
 """
 
 import asyncio
 import contextlib
 import io
-import json
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -21,8 +20,9 @@ from twisted.internet import defer
 from twisted.internet import reactor as installed_reactor
 from twisted.web.http import _GenericHTTPChannelProtocol
 
-from dashboard.server import body_limits, deadline_requests, open_files
+from dashboard.server import body_limits, deadline_requests, open_files, poll_channel
 from dashboard.server.bounded_socket import BoundedSocket
+from dashboard.server.direct_replies import SERVER_NAME, last_reply
 from dashboard.server.heartbeat_channel import PATH, SMALL, HeartbeatChannel
 from dashboard.server.transports import HIGH_WATER, unsent_bytes, written_at_once
 from handoffs.formats.otlp.decode import request as otlp
@@ -124,14 +124,11 @@ class _Request(WebRequest):  # type: ignore[misc]
 
     def refuse(self, refusal: Unavailable) -> None:
         if self.channel and not self.channel.transport.disconnecting:
-            content_type, body = otlp.JSON, json.dumps({"code": refusal.code, "message": refusal.message}).encode()
+            content = None
             if self.is_otlp:
                 sent_as = (self.getHeader(b"content-type") or b"").decode("latin-1").partition(";")[0].strip().lower()
-                content_type, body = otlp.failure(sent_as, refusal.status, refusal.message)
-            head = [f"HTTP/1.1 {refusal.status} {HTTPStatus(refusal.status).phrase}", "Connection: close"]
-            head += [f"Content-Type: {content_type}", f"Content-Length: {len(body)}"]
-            head += [f"Retry-After: {refusal.retry_after}"] if refusal.retry_after else []
-            self.channel.transport.write("\r\n".join([*head, "", ""]).encode() + body)
+                content = otlp.failure(sent_as, refusal.status, refusal.message)
+            self.channel.transport.write(last_reply(refusal, content))
             self.channel.loseConnection()
 
     def handle_exception(self, exception: Exception) -> None:
@@ -153,9 +150,13 @@ class _Request(WebRequest):  # type: ignore[misc]
         self.content = io.BytesIO()
 
 
+class _Channel(HeartbeatChannel, poll_channel.PollChannel):
+    pass
+
+
 class _Factory(HTTPFactory):  # type: ignore[misc]
     def protocol(self) -> Any:
-        return _GenericHTTPChannelProtocol(HeartbeatChannel())  # type: ignore[no-untyped-call]
+        return _GenericHTTPChannelProtocol(_Channel())  # type: ignore[no-untyped-call]
 
     def buildProtocol(self, address: Any) -> Any:
         channel = super().buildProtocol(address)
@@ -226,6 +227,7 @@ class _Server(daphne.Server):  # type: ignore[misc]
         now = time.time()
         for each in self._open(BoundedSocket):
             each.check_life(now)
+        poll_channel.start_idle_timers()
         reactor.callLater(_CHECK_SECONDS, self.timeout_checker)
 
     def kill_all_applications(self) -> Any:
@@ -236,6 +238,7 @@ class _Server(daphne.Server):  # type: ignore[misc]
         """Take nothing new, answer all that was taken, and tell those who only wait to come back."""
         self.draining, started = True, time.monotonic()
         self.port.stopListening()
+        poll_channel.end_polls(last_reply(shutting_down()))
         for request in self._open(_Request):
             if request.method == b"GET" and b"wait" in (request.args or ()) and not request._response_started:
                 request.refuse(shutting_down())
@@ -318,7 +321,7 @@ def serve(application: Any, listener: socket.socket, hear_heartbeat: Callable[[b
         websocket_max_frame_size=0,
         application_close_timeout=70,
         ready_callable=listen,
-        server_name="transom",
+        server_name=SERVER_NAME,
     )
     server.endpoints = []
     server.hear_heartbeat = hear_heartbeat
