@@ -8,6 +8,7 @@ import asyncio
 import contextvars
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -21,8 +22,9 @@ from dashboard.server import body_limits
 from dashboard.server.threads import blocking
 from handoffs import wakeups
 from handoffs.actions import tokens
-from handoffs.models import Project, Role, Token
+from handoffs.models import EscalationRow, Project, Role, Token
 from handoffs.protocol.json_values import Json
+from handoffs.store import sql
 from handoffs.store.writer import DATABASE_AWAY
 
 logger = logging.getLogger(__name__)
@@ -102,6 +104,9 @@ class _ProjectWaiters:
         self._project = project
         self._by_topic: dict[str, dict[Waiter, str]] = {}
         self._tokens: dict[int, Token] = {}
+        self._waiters_by_token: Counter[int] = Counter()
+        self._open_topics: dict[int, str] = {}
+        """By the `seq` of the event that raised each."""
         self._changed: dict[tuple[Waiter, str], None] = {}
         self._routine: dict[tuple[Waiter, str], None] = {}
         self._watch = wakeups.Watch([wakeups.ACCESS])
@@ -114,11 +119,14 @@ class _ProjectWaiters:
 
     def join(self, waiter: Waiter) -> None:
         self.waiters.add(waiter)
+        self._waiters_by_token[waiter.token.pk] += 1
         if waiter.token.pk not in self._tokens:
             self._tokens[waiter.token.pk] = known_tokens[waiter.token.digest] = waiter.token
 
     def leave(self, waiter: Waiter) -> None:
-        self.waiters.discard(waiter)
+        if waiter in self.waiters:
+            self.waiters.remove(waiter)
+            self._waiters_by_token[waiter.token.pk] -= 1
         for each in list(waiter.topics):
             self._forget(waiter, each)
 
@@ -185,11 +193,11 @@ class _ProjectWaiters:
 
     async def _recheck(self) -> None:
         # Those that have just left stay known until the next time, since a poll comes straight back.
-        asked, self._tokens = self._tokens, {each.token.pk: each.token for each in self.waiters}
-        known_tokens.update((each.digest, each) for each in self._tokens.values())
-        ids = [next(iter(each.values())) for each in self._by_topic.values()]
+        self._waiters_by_token = +self._waiters_by_token
+        asked, self._tokens = self._tokens, {pk: self._tokens[pk] for pk in self._waiters_by_token}
         try:
             ended = await blocking(tokens.ended_among, self._project.pk, list(asked.values()), threads=_THREADS)
+            ids = await self._in_doubt()
             settled, gone = await blocking(settled_or_gone, self._project.pk, ids, threads=_THREADS)
         except Exception as error:
             _report(error)
@@ -201,10 +209,30 @@ class _ProjectWaiters:
             waiters = self._by_topic.get(wakeups.escalation_topic(self._project.pk, each), {})
             self._changed.update(((waiter, each), None) for waiter in waiters if not waiter.lasting)
 
+    async def _in_doubt(self) -> list[str]:
+        """The ids that are waited for. If they are many, those that an index lists as open are left out."""
+        if len(self._by_topic) > _BATCH:
+            self._open_topics = await blocking(_read_open, self._project.pk, self._open_topics, threads=_THREADS)
+        else:
+            self._open_topics = {}
+        topics = set(self._by_topic).difference(self._open_topics.values())
+        return [next(iter(self._by_topic[each].values())) for each in topics]
+
     def _turn_away(self, waiter: Waiter) -> None:
         for each in list(waiter.topics):
             self._forget(waiter, each)
         waiter.tell(AuthenticationError())
+
+
+def _read_open(project_id: int, before: dict[int, str]) -> dict[int, str]:
+    rows = sql.select(EscalationRow, "raised_seq", project_id, "status", ["open"])
+    seqs = {seq for (seq,) in rows if seq is not None}
+    topics = {seq: topic for seq, topic in before.items() if seq in seqs}
+    for seq, key in sql.select(
+        EscalationRow, "raised_seq, escalation_id", project_id, "raised_seq", seqs - set(topics)
+    ):
+        topics[seq] = wakeups.escalation_topic(project_id, key)
+    return topics
 
 
 def _report(error: Exception) -> None:
