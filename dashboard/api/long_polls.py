@@ -39,7 +39,8 @@ def begin_if_usual(target: bytes, headers: dict[bytes, bytes], reply: Reply) -> 
         return None
     if not (secret := bearer(headers.get(b"authorization", b"").decode("latin-1"))):
         return None
-    return _Poll(decoded(routable(parts[1])), min(float(parts[2]), LONGEST_WAIT), secret, reply).close
+    escalation_id = decoded(routable(parts[1])) if b"%" in parts[1] else parts[1].decode()
+    return _Poll(escalation_id, min(float(parts[2]), LONGEST_WAIT), secret, reply).close
 
 
 @lru_cache(maxsize=16)

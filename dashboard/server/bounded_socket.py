@@ -3,12 +3,14 @@
 import contextlib
 import tempfile
 import time
+from itertools import cycle, takewhile
+from operator import xor
 from typing import IO, Any
 
 from daphne.ws_protocol import WebSocketProtocol
 
 from dashboard.server import body_limits
-from dashboard.server.transports import HIGH_WATER, unsent_bytes, written_at_once
+from dashboard.server.transports import HIGH_WATER, unsent_bytes, write_at_once, written_at_once
 from handoffs import arrivals
 from handoffs.ingest.submit import limits
 from handoffs.protocol.refusals import Refused
@@ -20,6 +22,10 @@ _KEPT_IN_MEMORY = 100_000
 _QUIET_SECONDS, _PONG_SECONDS = 21, 30
 """Most clients ping every 20 seconds, and then need no ping of ours."""
 _PING = b"\x89\x00"
+_PONG, _MASKED, _LONGEST_PING = 0x8A, 0x80, 125
+
+_heard_at: dict["BoundedSocket", float] = {}
+"""The longest quiet come first."""
 
 
 class BoundedSocket(WebSocketProtocol):  # type: ignore[misc]
@@ -31,16 +37,28 @@ class BoundedSocket(WebSocketProtocol):  # type: ignore[misc]
     """The application has dealt with every message, and waits for the next."""
     _body: IO[bytes] | None = None
     _refusal: Refused | Unavailable | None = None
-    _heard_at = _pinged_at = 0.0
+    _pinged_at = 0.0
 
     @property
     def _credential(self) -> bytes:
         return str(self.http_headers.get("authorization", "")).encode(errors="replace")
 
     def dataReceived(self, data: bytes) -> None:
-        self._heard_at = time.time()
-        # Autobahn's own first formats a line for a log that nobody reads.
-        self._dataReceived(data)
+        self._note_heard(time.monotonic())
+        if not _is_one_ping_or_pong(data) or self.state != self.STATE_OPEN or self.data or self.current_frame:
+            # Autobahn's own first formats a line for a log that nobody reads.
+            self._dataReceived(data)
+        elif data[0] == _PING[0]:
+            # A socket that waits hears nothing else, and Autobahn's parser would be most of what it costs.
+            self.onPing(bytes(map(xor, data[6:], cycle(data[2:6]))))
+
+    def connectionLost(self, reason: Any) -> None:
+        _heard_at.pop(self, None)
+        super().connectionLost(reason)
+
+    def _note_heard(self, now: float) -> None:
+        _heard_at.pop(self, None)
+        _heard_at[self] = now
 
     def serverSend(self, content: str | bytes, binary: bool = False) -> None:
         with written_at_once(self.transport):
@@ -112,19 +130,28 @@ class BoundedSocket(WebSocketProtocol):  # type: ignore[misc]
     def onPing(self, payload: bytes) -> None:
         # Pongs do not pass through the application, so nothing else holds them back for a peer that does not read.
         if self.state == self.STATE_OPEN and unsent_bytes(self.transport) <= HIGH_WATER:
-            with written_at_once(self.transport):
-                self.transport.write(bytes([0x8A, len(payload)]) + payload)
+            write_at_once(self.transport, bytes([_PONG, len(payload)]) + payload)
 
-    def check_life(self, now: float) -> None:
-        """Ping a quiet peer, and cut off one that does not answer. Autobahn would set a timer for each ping."""
+    def _check_life(self, now: float) -> None:
         if self.state != self.STATE_OPEN:
             self.check_timeouts()
         elif self.paused:
-            self._heard_at = now
-        elif self._pinged_at > self._heard_at:
+            self._note_heard(now)
+        elif self._pinged_at > _heard_at[self]:
             if now - self._pinged_at > _PONG_SECONDS:
                 self.dropConnection(abort=True)
-        elif now - self._heard_at > _QUIET_SECONDS:
+        else:
             self._pinged_at = now
-            with written_at_once(self.transport):
-                self.transport.write(_PING)
+            write_at_once(self.transport, _PING)
+
+
+def check_quiet_sockets(now: float) -> None:
+    """Ping a quiet peer, and cut off one that does not answer. Autobahn would set a timer for each ping."""
+    for each, _ in list(takewhile(lambda heard: now - heard[1] > _QUIET_SECONDS, _heard_at.items())):
+        each._check_life(now)
+
+
+def _is_one_ping_or_pong(data: bytes) -> bool:
+    """Such a frame is its kind, its length, four bytes of mask and its payload."""
+    length = len(data) - 6
+    return 0 <= length <= _LONGEST_PING and data[0] in (_PING[0], _PONG) and data[1] == _MASKED | length

@@ -7,6 +7,7 @@ in `poll_channel` and in `transports`.
 
 import asyncio
 import contextlib
+import contextvars
 import io
 import socket
 import time
@@ -20,8 +21,8 @@ from twisted.internet import defer
 from twisted.internet import reactor as installed_reactor
 from twisted.web.http import _GenericHTTPChannelProtocol
 
-from dashboard.server import body_limits, deadline_requests, open_files, poll_channel
-from dashboard.server.bounded_socket import BoundedSocket
+from dashboard.server import body_limits, deadline_requests, memory, open_files, poll_channel
+from dashboard.server.bounded_socket import BoundedSocket, check_quiet_sockets
 from dashboard.server.direct_replies import SERVER_NAME, last_reply
 from dashboard.server.heartbeat_channel import PATH, SMALL, HeartbeatChannel
 from dashboard.server.transports import HIGH_WATER, unsent_bytes, written_at_once
@@ -210,11 +211,13 @@ class _Server(daphne.Server):  # type: ignore[misc]
                     raise
                 protocol.refuse(refusal)
 
-        self.connections[protocol]["application_instance"] = asyncio.ensure_future(run())
+        # A pipelined request is begun by the task that answered the one before, and must keep nothing of that.
+        self.connections[protocol]["application_instance"] = asyncio.create_task(run(), context=contextvars.Context())
         return queue
 
     def application_checker(self) -> None:
         """Daphne would visit every connection each second, to clear away those that have ended."""
+        memory.connections = len(self.connections)
         self._may_visit += _VISITS_A_SECOND
         if self._may_visit < len(self.connections):
             reactor.callLater(1, self.application_checker)
@@ -223,10 +226,8 @@ class _Server(daphne.Server):  # type: ignore[misc]
             super().application_checker()
 
     def timeout_checker(self) -> None:
-        """Requests have no timeout, so only sockets are visited."""
-        now = time.time()
-        for each in self._open(BoundedSocket):
-            each.check_life(now)
+        """Daphne would visit every connection, though it has been given no time limit for any."""
+        check_quiet_sockets(time.monotonic())
         poll_channel.start_idle_timers()
         reactor.callLater(_CHECK_SECONDS, self.timeout_checker)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from twisted.web.http import HTTPChannel
 
-from dashboard.server.transports import written_at_once
+from dashboard.server.transports import write_at_once
 
 PATH = b"/v1/heartbeat"
 SMALL = 64 * 1024
@@ -34,8 +34,7 @@ class HeartbeatChannel(HTTPChannel):
             server = self.factory.server
             if not server.draining and server.hear_heartbeat(self._authorization, self._body):
                 self.resetTimeout()  # type: ignore[no-untyped-call]
-                with written_at_once(self.transport):
-                    self.write(_HEARD)  # type: ignore[no-untyped-call]
+                write_at_once(self.transport, _HEARD)
                 return
         if not self.requests and data.startswith(_FIRST_LINE):
             self._parsed = data

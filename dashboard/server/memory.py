@@ -19,8 +19,12 @@ _REST = 500
 """A collection is not repeated for this many times as long as it took."""
 _MANY_BLOCKS = 1_500_000
 """With more in memory, a full collection takes so long that it waits until nothing is being stored."""
+_CROWD = 1_000
+"""With more connections, most of what is in memory is theirs, so that collection waits until they have left."""
 _YOUNG, _FULL = 1, 2
 
+connections = 0
+"""The server keeps this up to date."""
 _due = {_YOUNG: 0.0, _FULL: 0.0}
 _commits = 0
 
@@ -41,7 +45,8 @@ def give_memory_back(now: int) -> bool:
     if priority.is_busy() or not writer.is_idle:
         # Every thread stops for a collection, and the longer the more there is in memory.
         return False
-    may_be_full = time.monotonic() >= _due[_FULL] and (is_quiet or sys.getallocatedblocks() < _MANY_BLOCKS)
+    may_pause = is_quiet and connections <= _CROWD
+    may_be_full = time.monotonic() >= _due[_FULL] and (may_pause or sys.getallocatedblocks() < _MANY_BLOCKS)
     generation, started = _FULL if may_be_full else _YOUNG, time.thread_time()
     if time.monotonic() >= _due[generation]:
         gc.collect(generation)

@@ -12,7 +12,7 @@ from twisted.web.http import HTTPChannel
 
 from dashboard.server import open_files
 from dashboard.server.direct_replies import poll_routes, whole_reply
-from dashboard.server.transports import written_at_once
+from dashboard.server.transports import write_at_once
 
 _HEAD = re.compile(rb"GET ([!-~]+\?wait=[0-9.]+) (HTTP/1\.[01])\r\n((?:[A-Za-z0-9_-]+:[ -~]*\r\n){1,100})\r\n")
 _LONGEST_HEAD = 8 * 1024
@@ -72,8 +72,7 @@ class PollChannel(HTTPChannel):
     def _reply(self, status: int, headers: Iterable[tuple[str, str]], body: bytes) -> None:
         del _polling[self]
         headers = headers if self.persistent else [*headers, ("Connection", "close")]
-        with written_at_once(self.transport):
-            self.transport.write(whole_reply(self._poll_version, status, headers, body))
+        write_at_once(self.transport, whole_reply(self._poll_version, status, headers, body))
         _just_answered.add(self)
         self.requestDone(self)  # type: ignore[no-untyped-call]
 

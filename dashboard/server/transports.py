@@ -20,5 +20,14 @@ def written_at_once(transport: Any) -> Iterator[None]:
         transport.startWriting()
 
 
+def write_at_once(transport: Any, data: bytes) -> None:
+    """The same for bytes that are ready, which then need not pass through Twisted's buffer."""
+    is_clear = transport.connected and not transport.disconnecting and not unsent_bytes(transport)
+    sent = transport.writeSomeData(data) if is_clear else 0
+    # In place of a number it returns the error of a lost connection, which Twisted then meets by itself.
+    if rest := data[sent:] if isinstance(sent, int) else data:
+        transport.write(rest)
+
+
 def unsent_bytes(transport: Any) -> int:
     return int(len(transport.dataBuffer) - transport.offset + transport._tempDataLen)
