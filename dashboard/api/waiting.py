@@ -30,7 +30,8 @@ from handoffs.store.writer import DATABASE_AWAY
 logger = logging.getLogger(__name__)
 
 _PERIOD = RECHECK_SECONDS * 0.8
-_BATCH = 200
+_BATCH, _ROUTINE_BATCH = 200, 500
+"""Routine reads seldom have a decision to record, so more of them share the cost of the queries."""
 _GAP_A_WAITER, _LONGEST_GAP = 0.000_05, 0.5
 """Polls begin and run out all the time. The more are waiting, the longer such reads are saved up for one batch."""
 
@@ -160,18 +161,18 @@ class _ProjectWaiters:
             if wakeups.ACCESS in news or time.monotonic() >= recheck_at:
                 await self._recheck()
                 recheck_at = time.monotonic() + _PERIOD
-            await self._answer(self._changed)
+            await self._answer(self._changed, _BATCH)
             if self._routine and time.monotonic() >= routine_at:
-                if len(self._routine) <= _BATCH:
+                if len(self._routine) <= _ROUTINE_BATCH:
                     routine_at = time.monotonic() + min(_LONGEST_GAP, len(self.waiters) * _GAP_A_WAITER)
-                await self._answer(self._routine)
+                await self._answer(self._routine, _ROUTINE_BATCH)
 
     def _note_changed(self, topics: Iterable[str]) -> None:
         for topic in topics:
             self._changed.update(dict.fromkeys(self._by_topic.get(topic, {}).items()))
 
-    async def _answer(self, due: dict[tuple[Waiter, str], None]) -> None:
-        if not (batch := list(islice(due, _BATCH))):
+    async def _answer(self, due: dict[tuple[Waiter, str], None], most: int) -> None:
+        if not (batch := list(islice(due, most))):
             return
         for key in batch:
             del due[key]
