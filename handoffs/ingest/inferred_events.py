@@ -9,7 +9,7 @@ from handoffs.protocol.redaction import alike
 from handoffs.protocol.refusals import Limits, Refused
 from handoffs.store import log
 from handoffs.store.project_state import StoredProjectState
-from handoffs.store.records import StoredRecords
+from handoffs.store.records import StoredRecords, body_of
 
 
 def take_records(
@@ -33,9 +33,11 @@ def take_records(
         known = fresh.get(record.key) or record_store.get(record.key)
         if known is None:
             fresh[record.key] = record
-        conflict = known is not None and not alike(known.body, record.body)
-        message = f"The id of {record.key} was already used for a record with other content"
-        outcomes.append(Refused("event_id_conflict", message) if conflict else known is None)
+        if known is None or alike(body_of(known), body_of(record)):
+            outcomes.append(known is None)
+        else:
+            message = f"The id of {record.key} was already used for a record with other content"
+            outcomes.append(Refused("event_id_conflict", message))
     record_store.add(list(fresh.values()), now)
     refusals = (
         revise(project_state, infer(list(fresh.values()), record_store), sender, now, limits, default_run)

@@ -15,6 +15,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
 _SORTING_ENCODER = json.JSONEncoder(sort_keys=True, check_circular=False)
 _encode_unescaped = msgspec.json.Encoder().encode
+_decode_strictly = msgspec.json.Decoder().decode
 
 DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 """Reads NaN and Infinity, which Python writes, as null."""
@@ -28,6 +29,15 @@ def dump(value: Any) -> str:
         return _encode_unescaped(value).decode("ascii")
     except (UnicodeError, TypeError):
         return _escaped(value)
+
+
+def load(text: str) -> Any:
+    """What `dump` wrote."""
+    try:
+        # Several times quicker, but it takes no half of a surrogate pair.
+        return _decode_strictly(text)
+    except msgspec.DecodeError:
+        return DECODER.decode(text)
 
 
 def _escaped(value: Any) -> str:

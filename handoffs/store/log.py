@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from handoffs.models import EventRow
 from handoffs.protocol.events import Event, from_content
-from handoffs.protocol.json_values import DECODER, dump
+from handoffs.protocol.json_values import dump, load
 from handoffs.store import bodies, splitting, sql
 from handoffs.store.splitting import LARGE, Prepared
 
@@ -74,9 +74,9 @@ def batches(rows: QuerySet[EventRow], after: int = 0) -> Iterator[list[Event]]:
 
 def _event(row: tuple[Any, ...]) -> Event:
     seq, event_id, run_id, at, received, origin, sent_by, sender_id, basis, stamps, _, body = row
-    event = from_content(DECODER.decode(body), body, event_id, at)
+    event = from_content(load(body), body, event_id, at)
     event.seq, event.run_id, event.received, event.basis = seq, run_id, received, basis
     event.origin, event.sent_by, event.sender_id = origin, sent_by, sender_id
     if stamps:
-        event.stamps = DECODER.decode(stamps)
+        event.stamps = load(stamps)
     return event

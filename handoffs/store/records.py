@@ -7,11 +7,12 @@ from msgspec import structs
 
 from handoffs.formats.records import Record
 from handoffs.models import NoteRow, RecordRow
-from handoffs.protocol.json_values import DECODER, clean, dump
+from handoffs.protocol.json_values import Json, clean, dump, load
 from handoffs.store import bodies, splitting, sql
 from handoffs.store.splitting import Prepared
 
 _COLUMNS = "format, key, link, group_key"
+_LEFT_OUT: Json = {}
 _Item = TypeVar("_Item")
 
 
@@ -19,6 +20,17 @@ def prepare(items: list[_Item]) -> list[_Item | Record]:
     """The same items, with the records ready to store. Call it after redaction and before the transaction."""
     made = iter(_prepared([each for each in items if isinstance(each, Record)]))
     return [structs.replace(each, prepared=next(made)) if isinstance(each, Record) else each for each in items]
+
+
+def without_body(record: Record) -> Record:
+    """For sending a prepared record to another process. A small one's text says the same."""
+    if not isinstance(ready := record.prepared, Prepared) or splitting.is_key(ready.stored):
+        return record
+    return structs.replace(record, body=_LEFT_OUT, prepared=structs.replace(ready, source=_LEFT_OUT))
+
+
+def body_of(record: Record) -> Json:
+    return record.body or (load(record.prepared.stored) if isinstance(record.prepared, Prepared) else {})
 
 
 def _prepared(records: list[Record]) -> list[Prepared]:
@@ -76,7 +88,7 @@ class StoredRecords:
         rows = bodies.with_texts(
             lambda: sql.select(RecordRow, f"{_COLUMNS}, project_id, body", self.project_id, column, values)
         )
-        return [Record(kind, key, DECODER.decode(body), link, group) for kind, key, link, group, _, body in rows]
+        return [Record(kind, key, load(body), link, group) for kind, key, link, group, _, body in rows]
 
 
 def find_record(project_id: int, key: str) -> Record | None:

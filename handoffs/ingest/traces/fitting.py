@@ -9,6 +9,7 @@ from handoffs.formats.registry import Item
 from handoffs.ingest.submit import limits
 from handoffs.protocol.redaction import Redaction
 from handoffs.store.records import StoredRecords
+from handoffs.store.splitting import Prepared
 
 _MILLISECOND = 1_000_000
 
@@ -18,7 +19,8 @@ def fitted(project_id: int, items: list[Item], are_copies: bool = False) -> list
 
     Such a span, or one that was cut, is a duplicate of the span that has its id and its times.
     """
-    fit = [_fit(each) if isinstance(each, Record) else each for each in items]
+    most = limits().item_bytes
+    fit = [_fit(each, most) if isinstance(each, Record) else each for each in items]
     inexact = {
         new.key
         for old, new in zip(items, fit, strict=True)
@@ -33,9 +35,10 @@ def fitted(project_id: int, items: list[Item], are_copies: bool = False) -> list
     return fit
 
 
-def _fit(record: Record) -> Item:
-    most = limits().item_bytes
-    if cutting.size(record.body) <= most:
+def _fit(record: Record, most: int) -> Item:
+    # The text that is stored has escapes, so it is never the shorter.
+    is_short = isinstance(record.prepared, Prepared) and record.prepared.size <= most
+    if is_short or cutting.size(record.body) <= most:
         return record
     # Redaction comes first, as it cannot find a key in JSON that was cut short.
     body = cutting.cut(Redaction(settings.TRANSOM_REDACT_KEYS).of_record(record.body), most)

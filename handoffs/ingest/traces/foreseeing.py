@@ -18,9 +18,11 @@ from handoffs.ingest.traces.changes import Change, changes_of
 from handoffs.ingest.traces.fitting import fitted
 from handoffs.ingest.traces.planning import Plan, Planner
 from handoffs.ingest.traces.spans import Spans, stored_contents
-from handoffs.protocol.events import Sender
+from handoffs.protocol.events import Event, Sender, from_content
+from handoffs.protocol.json_values import load
 from handoffs.protocol.refusals import MIB
 from handoffs.store import log, traces
+from handoffs.store.records import prepare, without_body
 from handoffs.store.traces import Trace
 from handoffs.store.writer import release_connection, size_of
 
@@ -30,6 +32,7 @@ _FIRST_SPANS = 50
 """The writer has nothing to do until the first batch is ready."""
 _USUAL_BYTES, _MOST_BYTES = MIB // 2, 2 * MIB
 _MOST_EVENTS = 720
+_PackedEvent = tuple[str, str, int | None, float | None, object]
 
 
 @dataclass
@@ -38,6 +41,18 @@ class Batch:
 
     spans: Spans
     changes: list[Change] = field(default_factory=list)
+    events: list[list[_PackedEvent]] = field(default_factory=list)
+    """Those that each change adds. Their text crosses to the server sooner than their content would."""
+
+    def unpack_events(self) -> list[Event]:
+        events = []
+        for change, packed in zip(self.changes, self.events, strict=True):
+            for text, event_id, at, cost, prepared in packed:
+                event = change.plan.as_own(from_content(load(text), text, event_id, at))
+                event.estimated_cost, event.prepared = cost, prepared
+                change.added.append(event)
+            events += change.added
+        return events
 
 
 def foresee(project_id: int, body: bytes, content_type: str, sender: Sender) -> Iterator[Batch | Decoded]:
@@ -50,9 +65,10 @@ def foresee(project_id: int, body: bytes, content_type: str, sender: Sender) -> 
     planner = Planner(project_id, contents)
     for some in _batches(small, most):
         if records := _decode(some, rest.rejected):
-            batch = Batch(Spans.read(project_id, fitted(project_id, [*records]), contents))
+            batch = Batch(Spans.read(project_id, fitted(project_id, prepare([*records])), contents))
             _add_changes(project_id, batch, planner, sender)
             batch.spans.contents = None
+            batch.spans.items = [without_body(each) if isinstance(each, Record) else each for each in batch.spans.items]
             yield batch
     release_connection()
     rest.records = _decode(large, rest.rejected)
@@ -102,7 +118,10 @@ def _add_changes(project_id: int, batch: Batch, planner: Planner, sender: Sender
             change.planned, events = [], events + change.cost
         if events > _MOST_EVENTS or size > _MOST_BYTES:
             return
-        log.prepare(event for change in changes for event in change.added)
+        for change in changes:
+            log.prepare(change.added)
+            batch.events.append([(e.text, e.id, e.stated_at, e.estimated_cost, e.prepared) for e in change.added])
+            change.added = []
         # These have become events, and would only have to be copied to the server.
         plan.added = []
         if plan.inference:

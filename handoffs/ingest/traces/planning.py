@@ -58,10 +58,13 @@ class Plan:
                 event = read_inferred(planned.filled(contents, with_data=with_data), planned.at // 1000, limits)
             except Refused:
                 continue
-            event.basis, event.stamps = self._basis, _INFERRED
-            return event
+            return self.as_own(event)
         logger.warning("An event %s of the trace %s is over a limit", planned.kind, self.trace.id)
         return None
+
+    def as_own(self, event: Event) -> Event:
+        event.basis, event.stamps = self._basis, _INFERRED
+        return event
 
     @cached_property
     def _basis(self) -> str:

@@ -90,7 +90,7 @@ def _submit(project_id: int, batch: Batch, sender: Sender) -> Future[tuple[Recei
         done.set_result((scheduling.store_spans(project_id, batch.spans, sender), set()))
         return done
     charge(sender, len(batch.spans.items))
-    events = [event for change in batch.changes for event in change.added]
+    events = batch.unpack_events()
     check_ahead(project_id, events)
     return writer.submit(project_id, partial(_write, batch, sender), [*batch.spans.items, *events])
 
