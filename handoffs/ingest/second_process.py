@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO, Any, ParamSpec, TypeVar
 
 import django
@@ -26,6 +27,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 IDLE_SECONDS = 60
+_PACKAGE = Path(__file__).parents[1]
 _DONE, _FAILED = b"done", b"failed"
 _BROKEN = (OSError, EOFError, ValueError, pickle.UnpicklingError)
 
@@ -39,12 +41,13 @@ class SecondProcess:
         self._process: subprocess.Popen[bytes] | None = None
         """Once it is ready."""
         self._is_allowed = False
+        self._code: dict[Path, int] = {}
         self._wanted_at = float("-inf")
         self._turn, self._living = threading.Lock(), threading.Lock()
 
     @contextmanager
     def allowed(self) -> Iterator[None]:
-        self._is_allowed = cores() > 1
+        self._is_allowed, self._code = cores() > 1, _code()
         try:
             yield
         finally:
@@ -87,6 +90,8 @@ class SecondProcess:
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         command = [sys.executable, "-P", "-m", __name__, module]
         try:
+            if _code() != self._code:
+                raise ChildProcessError("Transom's files have changed since it started. Restart it.")
             # In a session of its own, it is spared the server's Ctrl-C, and ends when its input does.
             with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
                 assert process.stdout
@@ -110,6 +115,11 @@ second_process = SecondProcess()
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _code() -> dict[Path, int]:
+    """After an upgrade in place, a new process would follow other rules than the server does."""
+    return {each: each.stat().st_mtime_ns for each in _PACKAGE.rglob("*.py")}
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:

@@ -91,6 +91,17 @@ def test_nobody_gets_the_rest_of_an_answer_that_was_abandoned(second):
         next(second.run(numbers, 3))
 
 
+def test_it_is_not_started_from_files_that_have_changed(monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(second_process, "_PACKAGE", tmp_path)
+    second = SecondProcess()
+    with second.allowed():
+        (tmp_path / "upgraded.py").touch()
+        second.want("tests.support.generators")
+
+        eventually(lambda: "files have changed" in caplog.text)
+        assert not second.is_ready
+
+
 def test_it_is_stopped_when_it_has_not_been_wanted_even_if_it_hangs(second, monkeypatch):
     (pid,), answers = second.run(own_pid), second.run(hangs)
     assert next(answers) == "begun"
