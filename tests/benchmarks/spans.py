@@ -4,18 +4,20 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from tests.benchmarks.harness import Figure, fresh_server
 from tests.benchmarks.traces import PROTOBUF, WORKLOADS, requests
 
 
-def spans_per_second(server, workload):
+def spans_per_second(server, workload, exporters=1):
     """Transom answers only once the handoffs are readable."""
     _, api = server.new_project()
     bodies, spans, traces = requests(workload, 20)
     began = time.perf_counter()
-    assert all(api.post("/v1/traces", body, PROTOBUF).status_code == 200 for body in bodies)
+    with ThreadPoolExecutor(exporters) as pool:
+        assert set(pool.map(lambda body: api.post("/v1/traces", body, PROTOBUF).status_code, bodies)) == {200}
     took = time.perf_counter() - began
     runs = api.items("runs")
     assert len(runs) == traces
@@ -36,25 +38,34 @@ def phoenix_spans_per_second(phoenix, workload):
     return float(phoenix.stdout.readline())
 
 
+def cases(workload):
+    """Phoenix answers before it stores, so one exporter keeps it busy. Transom waits for that one's next request."""
+    several = {f"{workload} from 4 exporters at once": 4} if workload == "Dense traces" else {}
+    return {workload: 1} | several
+
+
 def beside_phoenix():
     """They take turns, so that whatever else the machine does slows both alike."""
     with start_phoenix() as phoenix:
         yield Figure("Phoenix's start to ready, and idle memory", "", phoenix.stdout.readline().strip())
         for workload in WORKLOADS:
-            with fresh_server() as server:
-                rounds = [
-                    (spans_per_second(server, workload), phoenix_spans_per_second(phoenix, workload)) for _ in range(3)
-                ]
-            ours, theirs = map(median, zip(*rounds, strict=True))
-            value = f"{ours / theirs:.0f} times ({ours:,.0f} spans/s against {theirs:.0f})"
-            yield Figure(f"{workload} until readable, against Phoenix", "30 times; aim 100", value)
+            for name, exporters in cases(workload).items():
+                with fresh_server() as server:
+                    rounds = [
+                        (spans_per_second(server, workload, exporters), phoenix_spans_per_second(phoenix, workload))
+                        for _ in range(3)
+                    ]
+                ours, theirs = map(median, zip(*rounds, strict=True))
+                value = f"{ours / theirs:.0f} times ({ours:,.0f} spans/s against {theirs:.0f})"
+                yield Figure(f"{name} until readable, against Phoenix", "30 times; aim 100", value)
 
 
 def alone():
     for workload in WORKLOADS:
-        with fresh_server() as server:
-            ours = median(spans_per_second(server, workload) for _ in range(3))
-        yield Figure(f"{workload} until readable", "", f"{ours:,.0f} spans/s")
+        for name, exporters in cases(workload).items():
+            with fresh_server() as server:
+                ours = median(spans_per_second(server, workload, exporters) for _ in range(3))
+            yield Figure(f"{name} until readable", "", f"{ours:,.0f} spans/s")
 
 
 def measure():
