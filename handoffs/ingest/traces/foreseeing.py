@@ -13,6 +13,7 @@ from handoffs.formats.otlp.decode.by_trace import SentTrace, by_trace
 from handoffs.formats.otlp.decode.result import Decoded
 from handoffs.formats.otlp.frameworks import FACTS_VERSION
 from handoffs.formats.records import Record
+from handoffs.formats.registry import Item
 from handoffs.ingest.submit import limits
 from handoffs.ingest.traces.changes import Change, changes_of
 from handoffs.ingest.traces.fitting import fitted
@@ -65,7 +66,9 @@ def foresee(project_id: int, body: bytes, content_type: str, sender: Sender) -> 
     planner = Planner(project_id, contents)
     for some in _batches(small, most):
         if records := _decode(some, rest.rejected):
-            batch = Batch(Spans.read(project_id, fitted(project_id, prepare([*records])), contents))
+            # A record that is prepared knows its size, which fitting would otherwise have to find.
+            items = fitted(project_id, prepare(list[Item](records)))
+            batch = Batch(Spans.read(project_id, items, contents))
             _add_changes(project_id, batch, planner, sender)
             batch.spans.contents = None
             batch.spans.items = [without_body(each) if isinstance(each, Record) else each for each in batch.spans.items]
