@@ -9,7 +9,8 @@ _Kind = tuple[str | None, str | None, str | None, str | None, bool]
 
 def assign_rooms(snapshot: Snapshot, placements: Mapping[str, str]) -> dict[str, str]:
     """Each agent's room, in the order in which the agents first appeared."""
-    appeared = {agent: presence.first_at for agent, presence in snapshot.presences.items()}
+    # By name, so that a tie does not go by the order in which the database happened to return them.
+    appeared = {agent: snapshot.presences[agent].first_at for agent in sorted(snapshot.presences)}
     follows: dict[str, str | None] = {}
     for (source, *receivers, is_child), at in _first_of_each_kind(snapshot).items():
         for agent in (source, *receivers):

@@ -97,3 +97,10 @@ def test_markdown_runs_and_loads_nothing():
 
     assert "<table>" in rendered
     assert not any(each in rendered for each in ("<script", 'href="javascript', "<img", "style="))
+
+
+def test_agents_that_appear_at_once_are_in_the_same_order_on_any_database(agents):
+    joined = [agents.event("agent.joined", None, name) for name in ("writer", "checker", "lead")]
+    agents.api.post("events", [each | {"timestamp": joined[0]["timestamp"]} for each in joined])
+
+    assert [room["name"] for room in agents.api.read(f"runs/{agents.run}")["rooms"]] == ["checker", "lead", "writer"]
