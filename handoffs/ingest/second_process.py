@@ -6,6 +6,7 @@ it does, the server can do itself.
 
 import gc
 import logging
+import math
 import os
 import pickle
 import subprocess
@@ -27,6 +28,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 IDLE_SECONDS = 60
+PATIENCE_SECONDS = 5
+"""For each of its answers. An exporter gives up after 10."""
 _PACKAGE = Path(__file__).parents[1]
 _DONE, _FAILED = b"done", b"failed"
 _BROKEN = (OSError, EOFError, ValueError, pickle.UnpicklingError)
@@ -43,6 +46,7 @@ class SecondProcess:
         self._is_allowed = False
         self._code: dict[Path, int] = {}
         self._wanted_at = float("-inf")
+        self._answer_due = math.inf
         self._turn, self._living = threading.Lock(), threading.Lock()
 
     @contextmanager
@@ -71,12 +75,16 @@ class SecondProcess:
             assert process.stdin and process.stdout
             message = b""
             try:
+                self._answer_due = time.monotonic() + PATIENCE_SECONDS
                 _send(process.stdin, pickle.dumps((work, arguments, named)))
                 while (message := pickle.load(process.stdout)) not in (_DONE, _FAILED):
+                    self._answer_due = math.inf
                     yield pickle.loads(message)
+                    self._answer_due = time.monotonic() + PATIENCE_SECONDS
             except _BROKEN:
                 raise Failed from None
             finally:
+                self._answer_due = math.inf
                 if message not in (_DONE, _FAILED):
                     # The next caller would get the rest of this answer.
                     self._process = None
@@ -98,6 +106,9 @@ class SecondProcess:
                 pickle.load(process.stdout)
                 self._process = process
                 while self._is_allowed and time.monotonic() - self._wanted_at < IDLE_SECONDS:
+                    if time.monotonic() > self._answer_due:
+                        process.kill()
+                        raise ChildProcessError(f"It gave no answer for {PATIENCE_SECONDS} s.")
                     with suppress(subprocess.TimeoutExpired):
                         raise ChildProcessError(f"It ended with status {process.wait(1)}.")
                 self._process = None

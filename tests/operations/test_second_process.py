@@ -102,11 +102,14 @@ def test_it_is_not_started_from_files_that_have_changed(monkeypatch, tmp_path, c
         assert not second.is_ready
 
 
-def test_it_is_stopped_when_it_has_not_been_wanted_even_if_it_hangs(second, monkeypatch):
+@pytest.mark.parametrize("limit", ["IDLE_SECONDS", "PATIENCE_SECONDS"])
+def test_it_is_stopped_when_it_is_not_wanted_or_does_not_answer(second, monkeypatch, limit):
+    monkeypatch.setattr(second_process, "IDLE_SECONDS", 3600)
+    monkeypatch.setattr(second_process, "PATIENCE_SECONDS", 3600)
     (pid,), answers = second.run(own_pid), second.run(hangs)
     assert next(answers) == "begun"
 
-    monkeypatch.setattr(second_process, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(second_process, limit, 0)
 
     with pytest.raises(Failed):
         next(answers)
