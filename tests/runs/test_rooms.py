@@ -1,6 +1,11 @@
+from dataclasses import replace
+from itertools import permutations
+
 import pytest
 
 from dashboard.accounts.models import AuditEntry
+from handoffs.queries.snapshots import snapshot
+from rooms.assignment import assign_rooms
 from rooms.runbooks import markdown
 from tests.runs.test_run_page import words
 
@@ -99,8 +104,10 @@ def test_markdown_runs_and_loads_nothing():
     assert not any(each in rendered for each in ("<script", 'href="javascript', "<img", "style="))
 
 
-def test_agents_that_appear_at_once_are_in_the_same_order_on_any_database(agents):
+def test_agents_that_appear_at_once_are_in_one_order_however_the_database_returns_them(agents, project):
     joined = [agents.event("agent.joined", None, name) for name in ("writer", "checker", "lead")]
     agents.api.post("events", [each | {"timestamp": joined[0]["timestamp"]} for each in joined])
+    read = snapshot(project, agents.run)
 
-    assert [room["name"] for room in agents.api.read(f"runs/{agents.run}")["rooms"]] == ["checker", "lead", "writer"]
+    for presences in permutations(read.presences.items()):
+        assert list(assign_rooms(replace(read, presences=dict(presences)), {})) == ["checker", "lead", "writer"]
