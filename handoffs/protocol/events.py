@@ -162,9 +162,8 @@ def _is_canonical(item: Json) -> bool:
 
 
 def read_inferred(content: Json, stated_at: int, limits: Limits) -> Event:
-    """Like `read_event`, for what Transom wrote itself. Only the names in a creation can be at fault."""
-    if content["event"] == "packet.created":
-        _read_details(content)
+    """Like `read_event`, where Transom itself wrote all but the details."""
+    _read_details(content)
     return _as_event(content, stated_at, limits)
 
 
