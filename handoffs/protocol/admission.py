@@ -24,7 +24,7 @@ def admit(project_state: ProjectState, event: Event, sender: Sender, now: int, d
     if sender.origin == "sender":
         _check_sender(project_state, event, sender, packet)
     event.run_id = _find_run(project_state, event, packet, default_run)
-    if event.type in ("packet.created", "escalation.raised") and is_restated(project_state, event, packet):
+    if is_restated(project_state, event, packet):
         return False
     if event.type in ("packet.assigned", "packet.acknowledged") and packet and packet.terms and not event.inferred:
         _check_route(project_state, packet, event)

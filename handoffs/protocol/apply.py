@@ -35,8 +35,6 @@ def apply(project_state: ProjectState, event: Event) -> None:
     count(run, event)
     if event.packet_id and event.type in ON_PACKET:
         _on_packet(project_state, run, event, event.packet_id)
-        if event.type != "escalation.raised":
-            return
     if event.type in (APPROVAL_ADDED, RULES_APPLIED):
         _on_open_escalation(project_state, event)
     elif event.type.startswith("escalation.") and event.type in DETAILS:

@@ -80,8 +80,6 @@ def own_violations(created: Event, contracts: list[Contract]) -> list[Violation]
 
 
 def action_for(contracts: list[Contract], violated: bool) -> Action:
-    if not contracts:
-        return "allow"
     modes = {each.body.get("onViolation") for each in contracts} if violated else set()
     if "reject" in modes:
         return "deny"

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any
 
 import msgspec
@@ -59,7 +58,7 @@ def brief(value: Any, length: int = 300) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     if len(text) > length:
         return clean(text[: length - 1]) + "…"
-    return text if text.isascii() and "\x00" not in text else clean(text)
+    return clean(text)
 
 
 def is_plainly_text(value: Any) -> bool:
@@ -96,11 +95,6 @@ def same(one: Any, other: Any) -> bool:
 
 def fingerprint(value: Any) -> str:
     return hashlib.sha256(_SORTING_ENCODER.encode(value).encode()).hexdigest()[:32]
-
-
-def fingerprint_of_pair(first: str, second: str) -> str:
-    """That of a list of the two, in a third of the time."""
-    return hashlib.sha256(f"[{_quoted(first)}, {_quoted(second)}]".encode()).hexdigest()[:32]
 
 
 def checksum(payload: Any) -> str | None:

@@ -15,7 +15,6 @@ _NEXT = {
 _PLAIN_RESULT = frozenset({"finalStatus", "resultSummary", "output", "notRecorded"})
 _MOST_EVIDENCE = 200
 _MOST_ASSIGNMENTS = 20
-_NO_STEPS = frozenset({"tool.returned", "model.started", "model.called"})
 _STAGE = {"deny": 0, "assign": 1, "ack": 2, "status": 3, "tool": 4, "reject": 5, "end": 6}
 
 
@@ -24,8 +23,6 @@ def order(step: Step) -> tuple[int, int, int]:
 
 
 def read_step(event: Event) -> Step | None:
-    if event.type in _NO_STEPS:
-        return None
     details, where = event.details, (event.at, event.seq, event.actor)
     match event.type:
         case "packet.acknowledged":

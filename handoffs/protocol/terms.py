@@ -35,9 +35,7 @@ def resource_claims(details: Json) -> dict[str, str]:
 def shortest(timeouts: Iterable[float | None], default: float) -> float:
     """The shortest deadline binds. Zero, which means none, loses to any other."""
     stated = [each for each in timeouts if each is not None]
-    if len(stated) > 1:
-        return min(filter(None, stated), default=0)
-    return (stated[0] or 0) if stated else default
+    return min(filter(None, stated), default=0) if stated else default
 
 
 def tool_names(tools: list[str] | None) -> list[str] | None:

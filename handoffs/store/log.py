@@ -34,8 +34,8 @@ def prepare(events: Iterable[Event]) -> dict[int, Prepared]:
 
 
 def append(project_id: int, events: list[Event]) -> None:
-    if large := prepare(events):
-        bodies.store(project_id, large.values())
+    large = prepare(events)
+    bodies.store(project_id, large.values())
     rows = [
         (project_id, e.seq, e.id, e.run_id, e.packet_id, e.task_id, e.type, e.actor, e.at, e.received, e.origin,
          e.sent_by, e.sender_id, e.basis, dump(e.stamps) if e.stamps else None,
