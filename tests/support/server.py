@@ -24,7 +24,9 @@ PATIENCE = 120
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    """A connection that has just ended on it keeps it from being given to another worker before a server has it."""
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
         return probe.getsockname()[1]
 
 
