@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shlex
 import signal
 import socket
@@ -65,7 +66,9 @@ class Server:
         self.env = {**os.environ, "TRANSOM_DATA_DIR": str(folder / "data")}
         for name in ("DATABASE_URL", "REDIS_URL"):
             self.env.pop(name, None)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
+        # A connection that has just ended on the port keeps it from being given to another worker meanwhile.
+        with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()
             self.port = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self.token = cache(self._create_token)
@@ -141,12 +144,13 @@ class Relay:
     """Passes TCP through to the server while `up`.
 
     With `swallow` set, it loses the replies on a connection that sends those bytes. With `limit` set, it hangs up on
-    a connection that sends more than that, as a proxy does on a frame that is too large.
+    a connection that sends more than that, as a proxy does on a frame that is too large. `waits` are the seconds
+    that each long poll asked for.
     """
 
     def __init__(self, port):
         self.up, self.swallow, self.swallowed = True, None, threading.Event()
-        self.limit = math.inf
+        self.limit, self.waits = math.inf, []
         self._port, self._sockets = port, []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -177,6 +181,7 @@ class Relay:
         passed = 0
         with suppress(OSError), source:
             while (data := source.recv(65536)) and (passed := passed + len(data)) < self.limit:
+                self.waits += map(float, re.findall(rb"\?wait=([0-9.]+) HTTP", data))
                 if outbound and self.swallow is not None and self.swallow in data:
                     deaf.set()
                 if outbound or not deaf.is_set():

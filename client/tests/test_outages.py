@@ -3,11 +3,12 @@
 import asyncio
 import json
 import os
+import time
 
 import pytest
 
 from harness import PATIENCE, despite_load, eventually, meanwhile
-from transom_client import AsyncTransom, Refused, TimedOut, Transom, UnknownPacket
+from transom_client import AsyncTransom, Refused, TimedOut, Transom, UnknownPacket, _connection
 
 
 def test_events_wait_for_the_server_and_keep_their_order(relay, person, caplog):
@@ -107,6 +108,23 @@ def test_an_event_that_a_proxy_hangs_up_on_does_not_block_the_rest(relay, person
 
     assert transom.flush(PATIENCE)
     assert (person.messages(run.id), transom.stats.refused) == (["After."], 1)
+
+
+@pytest.mark.parametrize(("short", "then"), [(0.2, 0.2), (PATIENCE, 55)], ids=["late", "early"])
+def test_polls_get_shorter_only_if_a_long_one_is_cut_off_late(relay, person, monkeypatch, short, then):
+    monkeypatch.setattr(_connection, "SHORT_POLL_SECONDS", short)
+    run = Transom(relay.url).run("Polled")
+    asking = meanwhile(run.agent("clerk").escalate, "Refund?")
+    eventually(lambda: relay.waits)
+    time.sleep(0.3)
+
+    relay.cut()
+    relay.mend()
+    eventually(lambda: len(relay.waits) > 1)
+    person.answer(run.id, "approve")
+
+    assert asking.result(PATIENCE).approved
+    assert relay.waits[:2] == [55, then]
 
 
 def test_nothing_is_accepted_or_approved_without_the_server(transom, relay, lead):

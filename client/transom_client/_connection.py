@@ -21,13 +21,16 @@ from ._outbox import Outbox
 from ._settings import Backoff, Settings, log, tls
 
 EXIT_SECONDS = 3
-LONG_POLL_SECONDS = 25
+LONG_POLL_SECONDS, SHORT_POLL_SECONDS = 55, 25
+"""A long poll costs the server less. Some proxies cut one off at 30 seconds, and then short ones are used."""
+_SPARE_SECONDS = 15
 
 
 class Connection:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.outbox = Outbox(settings)
+        self._poll_seconds = LONG_POLL_SECONDS
         # Counted, as random bytes cost a system call. A forked child has its own connection, and so its own prefix.
         self.event_ids = map(f"{new_id()}-{{}}".format, itertools.count())
         # By packet and agent, the claims that Transom may have granted to an `accept` that had stopped waiting.
@@ -48,7 +51,7 @@ class Connection:
 
     async def escalation(self, escalation_id: str) -> Json:
         """The escalation's view as soon as it is settled, or after a while with it still open."""
-        return await self._request("GET", f"escalations/{quote(escalation_id, safe='')}?wait={LONG_POLL_SECONDS}")
+        return await self._request("GET", f"escalations/{quote(escalation_id, safe='')}", polls=True)
 
     async def escalations(self, run_id: str) -> list[Json]:
         """The views of a run's escalations. Reading them here collects no decision."""
@@ -71,14 +74,16 @@ class Connection:
             raise Refused(f"Transom refused {event['event']}: {refusal['message']}", code=refusal["code"])
         return bool(receipt["accepted"])
 
-    async def _request(self, method: str, path: str, body: bytes | None = None, expected: int = 200) -> Json:
+    async def _request(
+        self, method: str, path: str, body: bytes | None = None, expected: int = 200, polls: bool = False
+    ) -> Json:
         """Keep trying until Transom itself answers: a proxy's error page is not an answer."""
         if problem := self._settings.problem():
             raise problem
         backoff = Backoff(self._settings.url)
         while True:
             try:
-                response = await self._http.request(method, path, content=body)
+                response = await (self._poll(path) if polls else self._http.request(method, path, content=body))
             except httpx.RequestError as error:
                 await asyncio.sleep(backoff.failed(repr(error)))
                 continue
@@ -95,13 +100,30 @@ class Connection:
                 max(backoff.failed(f"status {status}"), min(int(asked), 30) if asked.isdecimal() else 0)
             )
 
+    async def _poll(self, path: str) -> httpx.Response:
+        seconds, began = self._poll_seconds, time.monotonic()
+
+        def note_failure() -> None:
+            if time.monotonic() - began > SHORT_POLL_SECONDS:
+                self._poll_seconds = SHORT_POLL_SECONDS
+
+        try:
+            timeout = httpx.Timeout(seconds + _SPARE_SECONDS, connect=10)
+            response = await self._http.get(path, params={"wait": seconds}, timeout=timeout)
+        except httpx.RequestError:
+            note_failure()
+            raise
+        if not response.is_success:
+            note_failure()
+        return response
+
     @cached_property
     def _http(self) -> httpx.AsyncClient:
         return httpx.AsyncClient(
             base_url=f"{self._settings.url}/api/v1/",
             headers={**self._settings.headers, "Content-Type": "application/json"},
             verify=tls(),
-            timeout=httpx.Timeout(LONG_POLL_SECONDS + 15, connect=10),
+            timeout=httpx.Timeout(SHORT_POLL_SECONDS + _SPARE_SECONDS, connect=10),
             # Each waiting escalation holds a connection, and they must not crowd out an `accept`.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=10),
         )
