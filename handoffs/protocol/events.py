@@ -113,9 +113,9 @@ class Event(Struct):
     def redact(self, redaction: Redaction) -> None:
         """Its id stays that of what was sent, so that a resend finds it whatever the setting is by then."""
         if not self.is_redacted and (redaction or REDACTED in self.text):
-            self.is_redacted, self._checks = True, None
-            self.content = redaction.of_event(self.content)
+            self.content, self._checks = redaction.of_event(self.content), None
             self.details, self.text = self.content["details"], dump(self.content)
+        self.is_redacted = True
 
     def repeats(self, stored: "Event") -> bool:
         """Whether this says what the stored event says. The run and the time may have been filled in for either."""

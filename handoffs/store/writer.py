@@ -8,10 +8,9 @@ kept short, since a decision may be waiting for its end.
 import logging
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,13 +18,11 @@ from django.db import InterfaceError, InternalError, OperationalError, connectio
 from django.dispatch import Signal
 
 from handoffs import wakeups
-from handoffs.formats.records import Record
 from handoffs.formats.registry import Item
 from handoffs.protocol.events import Event
-from handoffs.protocol.json_values import dump
 from handoffs.protocol.refusals import MIB, Refused
+from handoffs.store.job_queue import Job, JobQueue, in_pieces, size_of
 from handoffs.store.project_state import BeingDeleted, StoredProjectState
-from handoffs.store.splitting import Prepared
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -39,10 +36,8 @@ committing = Signal()
 DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
 """Unreachable, locked, full, or read-only after a failover."""
 
-_GROUP_ITEMS = 600
-_GROUP_BYTES = 2 * MIB
+_JOINING_SECONDS = 0.12
 _QUEUE_BYTES = 32 * MIB
-_ITEM_OVERHEAD = 200
 
 
 class Unavailable(Exception):
@@ -80,35 +75,6 @@ class _Promise(Future[T]):
 
 
 @dataclass
-class _Job:
-    work: Callable[[StoredProjectState], Any]
-    items: Sequence[Item]
-    size: int
-    alone: bool = False
-    future: Future[Any] = field(default_factory=_Promise)
-
-
-@dataclass
-class _Queue:
-    urgent: deque[_Job] = field(default_factory=deque)
-    ordinary: deque[_Job] = field(default_factory=deque)
-    size: int = 0
-
-    def take_group(self) -> list[_Job]:
-        """Urgent jobs commit by themselves, so that a decision does not wait for the events behind it."""
-        waiting, jobs, items, size = self.urgent or self.ordinary, list[_Job](), 0, 0
-        while waiting:
-            items += len(waiting[0].items) or 1
-            is_full = items > _GROUP_ITEMS or size + waiting[0].size > _GROUP_BYTES
-            if jobs and (is_full or jobs[0].alone or waiting[0].alone):
-                break
-            jobs.append(waiting.popleft())
-            size += jobs[-1].size
-        self.size -= size
-        return jobs
-
-
-@dataclass
 class Totals:
     """What this process has committed, for the health check and the metrics."""
 
@@ -125,7 +91,7 @@ class Totals:
 class Writer:
     def __init__(self) -> None:
         self.totals = Totals()
-        self._queues: dict[int, _Queue] = {}
+        self._queues: dict[int, JobQueue] = {}
         self._busy: set[int] = set()
         self._wanted = threading.Condition()
         self._threads: list[threading.Thread] = []
@@ -165,13 +131,14 @@ class Writer:
         items: Sequence[Item] | None = None,
         *,
         alone: bool = False,
+        may_join: bool = False,
     ) -> Future[T]:
         """`items` are those that the job will take in: they count against the queue, and are prefetched in one go.
 
         A job without any, such as a decision or a deadline, goes ahead of the queue. With no thread started, as in a
-        command or a worker, the job runs here and now. A job that is `alone` shares its transaction with no other.
+        command or a worker, the job runs here and now.
         """
-        job = _Job(work, items or (), sum(map(size_of, items or ())), alone)
+        job = Job(work, items or (), sum(map(size_of, items or ())), _Promise(), alone, may_join)
         self._enqueue(project_id, [job], is_urgent=items is None, may_refuse=job.size > 0)
         return job.future
 
@@ -184,12 +151,12 @@ class Writer:
         may_refuse: bool = True,
     ) -> Future[T]:
         """For more items than one transaction should take. If a piece fails, those before it stay and the rest go."""
-        jobs = [_Job(partial(_on_piece, work, piece), piece, size) for piece, size in _pieces(items)]
+        jobs = [Job(partial(_on_piece, work, piece), piece, size, _Promise()) for piece, size in in_pieces(items)]
         whole = jobs[0].future if len(jobs) == 1 else _joined([job.future for job in jobs], join)
         self._enqueue(project_id, jobs, is_urgent=False, may_refuse=may_refuse)
         return whole
 
-    def _enqueue(self, project_id: int, jobs: list[_Job], is_urgent: bool, may_refuse: bool) -> None:
+    def _enqueue(self, project_id: int, jobs: list[Job], is_urgent: bool, may_refuse: bool) -> None:
         if not self._threads:
             for job in jobs:
                 if job.future.set_running_or_notify_cancel():
@@ -202,7 +169,7 @@ class Writer:
             elif may_refuse and project_id in self._queues and self._queues[project_id].size > _QUEUE_BYTES:
                 jobs[0].future.set_exception(overloaded())
             else:
-                queue = self._queues.setdefault(project_id, _Queue())
+                queue = self._queues.setdefault(project_id, JobQueue())
                 (queue.urgent if is_urgent else queue.ordinary).extend(jobs)
                 queue.size += size
                 if project_id not in self._busy:
@@ -223,7 +190,7 @@ class Writer:
             self._busy.add(project_id)
             jobs = self._queues[project_id].take_group()
         if wanted := [job for job in jobs if job.future.set_running_or_notify_cancel()]:
-            self._commit(project_id, wanted)
+            self._commit(project_id, wanted, self._joining(project_id) if wanted[0].may_join else ())
         release_connection()
         with self._wanted:
             self._busy.remove(project_id)
@@ -232,10 +199,21 @@ class Writer:
                 self._queues[project_id] = queue
         return True
 
-    def _commit(self, project_id: int, jobs: list[_Job]) -> None:
+    def _joining(self, project_id: int) -> Iterator[Job]:
+        """Only while nobody else waits. It saves commits, each of which writes many of the same pages again."""
+        until = time.monotonic() + _JOINING_SECONDS
+        while time.monotonic() < until:
+            with self._wanted:
+                job = None if self._queues.keys() - self._busy else self._queues[project_id].take_joining()
+            if job is None:
+                return
+            if job.future.set_running_or_notify_cancel():
+                yield job
+
+    def _commit(self, project_id: int, jobs: list[Job], joining: Iterable[Job] = ()) -> None:
         started = time.monotonic()
         try:
-            project_state, outcomes = _transact(project_id, jobs)
+            project_state, outcomes = _transact(project_id, jobs, joining)
         except DATABASE_AWAY as error:
             logger.error("A commit failed: %s", error)
             with self._wanted:
@@ -270,23 +248,6 @@ class Writer:
                 self.totals.stored_at = time.monotonic()
 
 
-def size_of(item: Item) -> int:
-    if isinstance(item, Record) and isinstance(item.prepared, Prepared):
-        return item.prepared.size + _ITEM_OVERHEAD
-    text = item.text if isinstance(item, Event) else dump(item.body) if isinstance(item, Record) else item.message
-    return len(text) + _ITEM_OVERHEAD
-
-
-def _pieces(items: Sequence[Item]) -> Iterator[tuple[Sequence[Item], int]]:
-    start = size = 0
-    for index, each in enumerate(map(size_of, items)):
-        if index > start and (index - start == _GROUP_ITEMS or size + each > _GROUP_BYTES):
-            yield items[start:index], size
-            start, size = index, 0
-        size += each
-    yield items[start:], size
-
-
 def _on_piece(
     work: Callable[[StoredProjectState, Sequence[Item]], T], piece: Sequence[Item], project_state: StoredProjectState
 ) -> T:
@@ -316,17 +277,14 @@ def _joined(pieces: list[Future[T]], join: Callable[[list[T]], T]) -> Future[T]:
     return whole
 
 
-def _transact(project_id: int, jobs: list[_Job]) -> tuple[StoredProjectState, list[Any]]:
-    outcomes: list[Any] = []
+def _transact(project_id: int, jobs: list[Job], joining: Iterable[Job]) -> tuple[StoredProjectState, list[Any]]:
+    """Those that join are added to `jobs`."""
     with transaction.atomic():
         project_state = StoredProjectState(project_id)
-        project_state.prefetch([item for job in jobs for item in job.items if isinstance(item, Event)])
-        for job in jobs:
-            try:
-                outcomes.append(job.work(project_state))
-            except Refused as refusal:
-                outcomes.append(refusal)
-        project_state.save()
+        outcomes = _run(project_state, jobs)
+        for job in joining:
+            jobs.append(job)
+            outcomes += _run(project_state, [job])
         completing.send(Writer, project_state=project_state)
         project_state.save()
         committing.send(Writer, project_state=project_state)
@@ -334,6 +292,18 @@ def _transact(project_id: int, jobs: list[_Job]) -> tuple[StoredProjectState, li
             # Someone caught a database error, and Django would now roll back without a word: no receipt may follow.
             raise RuntimeError("The transaction cannot be committed.")
     return project_state, outcomes
+
+
+def _run(project_state: StoredProjectState, jobs: list[Job]) -> list[Any]:
+    outcomes = []
+    project_state.prefetch([item for job in jobs for item in job.items if isinstance(item, Event)])
+    for job in jobs:
+        try:
+            outcomes.append(job.work(project_state))
+        except Refused as refusal:
+            outcomes.append(refusal)
+    project_state.save()
+    return outcomes
 
 
 def _topics(project_state: StoredProjectState) -> set[str]:

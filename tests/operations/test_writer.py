@@ -1,6 +1,7 @@
 """Who goes first when the writer is behind, and the rate limit in front of it."""
 
 import threading
+from concurrent.futures import wait
 
 import pytest
 from django.db import connection
@@ -8,6 +9,7 @@ from django.db import connection
 from handoffs.ingest import submit
 from handoffs.models import EventRow, Project
 from handoffs.protocol import checks
+from handoffs.protocol.admission import admit
 from handoffs.protocol.events import Sender
 from handoffs.protocol.json_values import checksum
 from handoffs.store import log
@@ -47,6 +49,59 @@ def test_a_decision_and_another_project_go_ahead_of_a_flood(held, project):
     assert sorted(order[:2]) == ["decision", "other"]
     assert order[2:] == ["flood"] * 5
     assert order[0] == ("other" if connection.vendor == "postgresql" else "decision")
+
+
+def behind_each_other(held, project, works):
+    """Jobs too large to be taken together. Gives their futures, and the state that each ran on."""
+    writer, _, release = held
+    states, items = [], submit.read_items([Agents().event("run.started")]) * 400
+
+    def noting(work):
+        return lambda project_state: states.append(project_state) or work(project_state)
+
+    jobs = [writer.submit(project.pk, noting(each), items, may_join=True) for each in works]
+    release()
+    wait(jobs, 60)
+    return jobs, states
+
+
+def starting(run):
+    items = submit.read_items([Agents(run=run).event("run.started")])
+    return lambda project_state: admit(project_state, items[0], SENDER, 1)
+
+
+@pytest.mark.parametrize(("seconds", "transactions"), [(600, 1), (0, 3)])
+def test_jobs_that_may_join_share_a_young_transaction(held, project, monkeypatch, seconds, transactions):
+    monkeypatch.setattr(writing, "_JOINING_SECONDS", seconds)
+
+    jobs, states = behind_each_other(held, project, map(starting, "abc"))
+
+    assert [each.result() for each in jobs] == [True] * 3
+    assert len(set(states)) == transactions
+    assert list(EventRow.objects.order_by("seq").values_list("run_id", flat=True)) == ["a", "b", "c"]
+    assert held[0].queued_bytes == 0
+
+
+def test_none_joins_while_a_decision_waits(held, project, monkeypatch):
+    monkeypatch.setattr(writing, "_JOINING_SECONDS", 600)
+    order = []
+
+    def first(project_state):
+        held[0].submit(project.pk, lambda project_state: order.append("decision"))
+
+    _, states = behind_each_other(held, project, [first, lambda project_state: order.append("second")])
+
+    assert order == ["decision", "second"]
+    assert states[0] is not states[1]
+
+
+def test_a_job_that_joins_and_fails_costs_the_others_nothing(held, project, monkeypatch):
+    monkeypatch.setattr(writing, "_JOINING_SECONDS", 600)
+
+    jobs, _ = behind_each_other(held, project, [starting("a"), lambda project_state: 1 / 0, starting("c")])
+
+    assert (jobs[0].result(), type(jobs[1].exception()), jobs[2].result()) == (True, ZeroDivisionError, True)
+    assert list(EventRow.objects.order_by("seq").values_list("seq", "run_id")) == [(1, "a"), (2, "c")]
 
 
 def test_records_fill_the_queue_as_events_do_and_only_their_own_project_is_refused(held, project):

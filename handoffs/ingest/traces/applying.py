@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from itertools import chain
 
@@ -100,9 +100,12 @@ def _write(project_id: int, step: list[Change], quiet: bool) -> Future[tuple[set
     return written
 
 
-def apply_step(step: list[Change], quiet: bool, project_state: StoredProjectState) -> tuple[set[str], dict[str, int]]:
+def apply_step(
+    step: list[Change], quiet: bool, project_state: StoredProjectState, unsaved: Mapping[str, Trace] = {}
+) -> tuple[set[str], dict[str, int]]:
+    """`unsaved` are traces that the caller has changed. They are saved with those of the step."""
     project_id, now = project_state.project_id, clock.now()
-    stored = traces.load(project_id, {change.plan.trace.id for change in step})
+    stored = {**traces.load(project_id, {change.plan.trace.id for change in step}.difference(unsaved)), **unsaved}
     current = {
         c.plan.trace.id
         for c in step
@@ -142,12 +145,13 @@ def apply_step(step: list[Change], quiet: bool, project_state: StoredProjectStat
         stored[trace_id].revision, stored[trace_id].known = stored[trace_id].revision + 1, {}
     for plan in ends:
         _conclude(project_id, plan, stored[plan.trace.id], now)
-    traces.replace_links(project_id, [plan.trace.id for plan in ends], [link for plan in ends for link in plan.links])
+    inferred_before = [plan.trace.id for plan in ends if plan.trace.revision]
+    traces.replace_links(project_id, inferred_before, [link for plan in ends for link in plan.links])
     stale = _stale_neighbours(project_id, ends, existing)
     stored |= traces.load(project_id, stale - stored.keys())
     for trace in filter(None, map(stored.get, stale)):
         trace.version, trace.due = trace.version + 1, now + SECOND
-    traces.save(project_id, (stored[each] for each in (current | stale) & stored.keys()))
+    traces.save(project_id, (stored[each] for each in (current | stale | unsaved.keys()) & stored.keys()))
     return again | stale, {each: stored[each].revision for each in current}
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from more_itertools import partition
+from django.conf import settings
+from more_itertools import partition, repeat_last
 
 from handoffs.formats.otlp.decode.by_trace import SentTrace, by_trace
 from handoffs.formats.otlp.decode.result import Decoded
@@ -21,16 +22,18 @@ from handoffs.ingest.traces.planning import Plan, Planner
 from handoffs.ingest.traces.spans import Spans, stored_contents
 from handoffs.protocol.events import Event, Sender, from_content
 from handoffs.protocol.json_values import load
+from handoffs.protocol.redaction import Redaction
 from handoffs.protocol.refusals import MIB
 from handoffs.store import log, traces
+from handoffs.store.job_queue import size_of
 from handoffs.store.records import prepare, without_body
 from handoffs.store.traces import Trace
-from handoffs.store.writer import release_connection, size_of
+from handoffs.store.writer import release_connection
 
 MOST_SPANS = 160
-"""Of a small trace, and of a batch."""
-_FIRST_SPANS = 50
-"""The writer has nothing to do until the first batch is ready."""
+"""Of a small trace."""
+_BATCH_SPANS = (30, 40, 60, 80)
+"""The last is repeated. They start small, as the writer is idle until the first is ready."""
 _USUAL_BYTES, _MOST_BYTES = MIB // 2, 2 * MIB
 _MOST_EVENTS = 720
 _PackedEvent = tuple[str, str, int | None, float | None, object]
@@ -50,7 +53,7 @@ class Batch:
         for change, packed in zip(self.changes, self.events, strict=True):
             for text, event_id, at, cost, prepared in packed:
                 event = change.plan.as_own(from_content(load(text), text, event_id, at))
-                event.estimated_cost, event.prepared = cost, prepared
+                event.estimated_cost, event.prepared, event.is_redacted = cost, prepared, True
                 change.added.append(event)
             events += change.added
         return events
@@ -80,11 +83,12 @@ def foresee(project_id: int, body: bytes, content_type: str, sender: Sender) -> 
 
 def _batches(small: Iterable[SentTrace], most: int) -> Iterator[list[SentTrace]]:
     batch: list[SentTrace] = []
-    room = min(_FIRST_SPANS, most)
+    sizes = (min(each, most) for each in repeat_last(_BATCH_SPANS))
+    room = next(sizes)
     for trace in small:
         if batch and trace.spans > room:
             yield batch
-            batch, room = [], most
+            batch, room = [], next(sizes)
         batch.append(trace)
         room -= trace.spans
     yield batch
@@ -108,6 +112,7 @@ def _add_changes(project_id: int, batch: Batch, planner: Planner, sender: Sender
         if trace.facts_version == FACTS_VERSION and trace.facts <= 2 * MOST_SPANS:
             expected.append(trace)
     bounds, events, size = limits(), 0, sum(map(size_of, batch.spans.items))
+    redaction = Redaction(settings.TRANSOM_REDACT_KEYS)
     for plan in planner.plan_ahead(expected, facts):
         changes = _changes(plan)
         if plan.trace.revision:
@@ -115,6 +120,7 @@ def _add_changes(project_id: int, batch: Batch, planner: Planner, sender: Sender
         for change in changes:
             for planned in change.planned:
                 if event := plan.event(planned, contents, bounds):
+                    event.redact(redaction)
                     change.added.append(event)
                     if (size := size + len(event.text)) > _MOST_BYTES:
                         return

@@ -92,13 +92,13 @@ def _submit(project_id: int, batch: Batch, sender: Sender) -> Future[tuple[Recei
     charge(sender, len(batch.spans.items))
     events = batch.unpack_events()
     check_ahead(project_id, events)
-    return writer.submit(project_id, partial(_write, batch, sender), [*batch.spans.items, *events])
+    return writer.submit(project_id, partial(_write, batch, sender), [*batch.spans.items, *events], may_join=True)
 
 
 def _write(batch: Batch, sender: Sender, project_state: StoredProjectState) -> tuple[Receipt, set[str]]:
     """Returns the traces that are still to be inferred."""
     spans = batch.spans
-    receipt = spans.store_piece(sender, scheduling.DELAY, project_state, spans.items)
+    receipt, grown = spans.add_piece(sender, scheduling.DELAY, project_state, spans.items)
     facts, as_expected = spans.facts_by_trace(), set()
     for expected in (change.plan.trace for change in batch.changes if change.is_last):
         added, trace = spans.added.get(expected.id, (0, expected))
@@ -106,5 +106,5 @@ def _write(batch: Batch, sender: Sender, project_state: StoredProjectState) -> t
         if is_all_new and (trace.version, trace.facts_version) == (expected.version, expected.facts_version):
             as_expected.add(expected.id)
     step = [change for change in batch.changes if change.plan.trace.id in as_expected]
-    again, _ = apply_step(step, False, project_state)
+    again, _ = apply_step(step, False, project_state, grown)
     return receipt, again | (facts.keys() - as_expected)

@@ -81,13 +81,21 @@ class Spans:
 
     def store(self, project_id: int, sender: Sender, delay: int, *, may_refuse: bool = True) -> Receipt:
         """Unless their traces have been inferred after `delay`, any server will do so."""
-        work = partial(self.store_piece, sender, delay)
+        work = partial(self._store_piece, sender, delay)
         return writer.submit_in_pieces(project_id, work, self.items, Receipt.joined, may_refuse).result()
 
-    def store_piece(
+    def _store_piece(
         self, sender: Sender, delay: int, project_state: StoredProjectState, items: Sequence[Item]
     ) -> Receipt:
-        now = clock.now()
+        receipt, grown = self.add_piece(sender, delay, project_state, items)
+        traces.save(project_state.project_id, grown.values())
+        return receipt
+
+    def add_piece(
+        self, sender: Sender, delay: int, project_state: StoredProjectState, items: Sequence[Item]
+    ) -> tuple[Receipt, dict[str, Trace]]:
+        """Also returns the traces that have gained facts, which the caller must save."""
+        now, grown = clock.now(), dict[str, Trace]()
         project_id, records = project_state.project_id, [each for each in items if isinstance(each, Record)]
         trace_ids = {self.facts[each.key][0] for each in records}
         known = traces.load(project_id, trace_ids)
@@ -101,14 +109,13 @@ class Spans:
                 if record.group and not record.key.startswith(record.group):
                     known[self.facts[record.key][0]].group = record.group
             for trace_id, added in facts.items():
-                trace = known[trace_id]
+                trace = grown[trace_id] = known[trace_id]
                 if trace_id in old:
                     trace.facts_version, trace.has_old_events = 0, True
                 trace.gain(len(added), sender)
                 trace.heard, trace.due = now, min(trace.due or now + delay, now + delay)
                 self.added[trace_id] = self.added.get(trace_id, (0, trace))[0] + len(added), trace
             traces.add_facts(project_id, facts)
-            traces.save(project_id, (known[each] for each in facts))
             return {}
 
         outcomes = iter(take_records(project_state, records, note, sender, now, limits(), None))
@@ -117,4 +124,4 @@ class Spans:
             receipt.count(index, item if isinstance(item, Refused) else next(outcomes))
         if receipt.refused:
             note_refusals(project_id, receipt.refused, items, sender, now)
-        return receipt
+        return receipt, grown

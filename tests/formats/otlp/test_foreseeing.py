@@ -11,6 +11,7 @@ from handoffs.ingest.traces import planning
 from handoffs.ingest.traces.foreseeing import MOST_SPANS, foresee
 from handoffs.ingest.traces.requests import store_foreseen
 from handoffs.models import EventRow, Project, RecordRow
+from handoffs.protocol.redaction import REDACTED
 from handoffs.store import log
 from tests.benchmarks.traces import delegating, request_of
 from tests.formats.otlp.memory import APPS, CAPTURES, bodies
@@ -138,6 +139,17 @@ def test_json_gives_the_same(project, is_as_if_sent):
 
     assert "needs a spanId" in reason
     assert is_as_if_sent(body_of(good))
+
+
+def test_what_is_foreseen_is_redacted(project, is_as_if_sent, settings):
+    settings.TRANSOM_REDACT_KEYS = ["task"]
+    body = body_of(delegating(2))
+
+    store(project, foreseen(project, body))
+
+    payloads = [each["details"].get("payload") for each in said(project).values()]
+    assert payloads.count({"task": REDACTED}) == 2
+    assert is_as_if_sent(body)
 
 
 def test_a_payload_that_would_make_a_long_transaction_is_not_foreseen(project, is_as_if_sent):
