@@ -133,9 +133,11 @@ else:
         "NAME": TRANSOM_DATA_DIR / "transom.sqlite3",
         "OPTIONS": {
             "init_command": (
+                # Only a new database takes this size, whose pages hold rows of spans and packets with less left over.
+                "PRAGMA page_size=8192;"
                 "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864;"
                 # A statement of many rows keeps a journal of its own, which need not be a file.
-                "PRAGMA temp_store=MEMORY; PRAGMA wal_autocheckpoint=8000; PRAGMA cache_size=-8000"
+                "PRAGMA temp_store=MEMORY; PRAGMA wal_autocheckpoint=4000; PRAGMA cache_size=-8000"
             ),
             "transaction_mode": "IMMEDIATE",
             "timeout": 20,

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import msgspec
-
 from handoffs.models import ClaimRow, EscalationRow, PacketRow, PresenceRow, RunRow
 from handoffs.protocol.escalations import Escalation
 from handoffs.protocol.findings import contract_breaches
@@ -13,32 +11,32 @@ from handoffs.protocol.runs import Run
 from handoffs.store import sql
 
 TABLES = (PacketRow, RunRow, EscalationRow, PresenceRow, ClaimRow)
-_ENCODER = msgspec.json.Encoder()
 
 
 def save(project_id: int, version: int, changes: Changes) -> None:
+    as_state = sql.state_encoder()
     sql.delete(PacketRow, project_id, "packet_id", changes.dropped_packets)
     sql.upsert(
         PacketRow,
         "packet_id",
         "run_id, version, received, source, target, objective, delivery, status, verdict, faulty, breached, "
         "unfinished, due, state",
-        [_packet_row(project_id, version, packet) for packet in changes.packets.values()],
+        [(*_packet_row(project_id, version, packet), as_state(packet)) for packet in changes.packets.values()],
     )
     sql.upsert(
         RunRow,
         "run_id",
-        "version, name, tags, updated, last_at, finished, packets, rejected, unacknowledged, faulty, waiting, state, "
-        "opened",
-        [_run_row(project_id, version, run) for run in changes.runs.values() if run.events],
+        "version, name, tags, updated, last_at, finished, packets, rejected, unacknowledged, faulty, waiting, opened, "
+        "state",
+        [(*_run_row(project_id, version, run), as_state(run)) for run in changes.runs.values() if run.events],
     )
     sql.upsert(
         EscalationRow,
         "escalation_id",
         "run_id, packet_id, raised_seq, status, asker, question, decided_by, note, opened, settled, due, state",
-        [_escalation_row(project_id, escalation) for escalation in changes.escalations.values()],
+        [(*_escalation_row(project_id, each), as_state(each)) for each in changes.escalations.values()],
     )
-    presences = [(project_id, *key, _json(presence)) for key, presence in changes.presences.items()]
+    presences = [(project_id, *key, as_state(presence)) for key, presence in changes.presences.items()]
     sql.upsert(PresenceRow, "run_id, agent", "state", presences)
     claims = [(project_id, packet_id, claim, seq) for (claim, packet_id), seq in changes.claims.items()]
     sql.upsert(ClaimRow, "packet_id, claim", "seq", [row for row in claims if row[3] is not None])
@@ -46,10 +44,6 @@ def save(project_id: int, version: int, changes: Changes) -> None:
     if emptied := [run.id for run in changes.runs.values() if not run.events]:
         sql.delete(RunRow, project_id, "run_id", emptied)
         sql.delete(PresenceRow, project_id, "run_id", emptied)
-
-
-def _json(subject: msgspec.Struct) -> str:
-    return _ENCODER.encode(subject).decode()
 
 
 def _packet_row(project_id: int, version: int, packet: Packet) -> tuple[Any, ...]:
@@ -70,7 +64,6 @@ def _packet_row(project_id: int, version: int, packet: Packet) -> tuple[Any, ...
         bool(terms and terms.ruling.contracts) and any(contract_breaches(packet)),
         state.status not in FINAL or state.delivery in ("awaiting", "unacknowledged"),
         state.due if state.slow_at is None else min(state.slow_at, state.due or state.slow_at),
-        _json(packet),
     )
 
 
@@ -86,11 +79,10 @@ def _run_row(project_id: int, version: int, run: Run) -> tuple[Any, ...]:
         run.updated if run.last_at is None else min(run.updated, run.last_at),
         run.finished,
         *counts,
-        _json(run),
         run.first_seq,
     )
 
 
 def _escalation_row(project_id: int, each: Escalation) -> tuple[Any, ...]:
     asked = (each.run_id, each.packet_id, each.raised_seq, each.state, each.asker, each.question)
-    return (project_id, each.id, *asked, each.decided_by, each.note, each.opened, each.settled, each.due, _json(each))
+    return (project_id, each.id, *asked, each.decided_by, each.note, each.opened, each.settled, each.due)

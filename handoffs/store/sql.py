@@ -1,18 +1,17 @@
 """All of Transom's raw SQL. The write path works on sets of rows, where the ORM would cost more than the database."""
 
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
 import msgspec
 from django.db import connection, transaction
-from more_itertools import chunked
 
 Table = type[Any]
-_CHUNK = 900
 _ROWS_A_STATEMENT = (128, 32, 16, 8, 4, 2, 1)
+_encode = msgspec.json.Encoder().encode
 
 # With no adapter for a type, Python's sqlite3 searches for one at every value. These two change nothing.
 sqlite3.register_adapter(type(None), {None: None}.get)
@@ -21,7 +20,8 @@ sqlite3.register_adapter(bool, int)
 
 def select(table: Table, columns: str, project_id: int, key: str, values: Collection[Any]) -> Iterator[tuple[Any, ...]]:
     """The rows of a project whose key is one of the values."""
-    for where, parameters in _matching(project_id, key, values):
+    if values:
+        where, parameters = _matching(project_id, key, values)
         yield from fetch(f"SELECT {columns} FROM {table._meta.db_table} WHERE {where}", *parameters)
 
 
@@ -40,14 +40,16 @@ def delete_each(table: Table, key: str, rows: Sequence[tuple[Any, ...]]) -> None
 
 
 def delete(table: Table, project_id: int, key: str, values: Collection[Any]) -> None:
-    for where, parameters in _matching(project_id, key, values):
+    if values:
+        where, parameters = _matching(project_id, key, values)
         with connection.cursor() as cursor:
             cursor.execute(f"DELETE FROM {table._meta.db_table} WHERE {where}", parameters)
 
 
 def add(table: Table, column: str, amount: int, project_id: int, key: str, values: Collection[Any]) -> None:
-    with connection.cursor() as cursor:
-        for where, parameters in _matching(project_id, key, values):
+    if values:
+        where, parameters = _matching(project_id, key, values)
+        with connection.cursor() as cursor:
             change = f"UPDATE {table._meta.db_table} SET {column} = {column} + %s WHERE {where}"
             cursor.execute(change, [amount, *parameters])
 
@@ -56,7 +58,7 @@ def insert(table: Table, columns: str, rows: Sequence[tuple[Any, ...]]) -> None:
     """Each row starts with its project's id, which `columns` leaves out."""
     into = f"{table._meta.db_table} (project_id, {columns})"
     if connection.vendor == "sqlite":
-        _insert_in_sqlite(into, rows)
+        _insert_in_sqlite(into, ["?"] * len(into.split(", ")), rows)
     elif rows:
         with connection.cursor() as cursor, connection.wrap_database_errors:
             if len(rows) == 1:
@@ -73,13 +75,19 @@ def upsert(table: Table, key: str, columns: str, rows: Sequence[tuple[Any, ...]]
     updates = ", ".join(f"{column} = excluded.{column}" for column in columns.split(", "))
     on_conflict = f"ON CONFLICT (project_id, {key}) DO UPDATE SET {updates}"
     if connection.vendor == "sqlite":
-        _insert_in_sqlite(f"{name} ({names})", rows, on_conflict)
+        values = ["CAST(? AS TEXT)" if each == "state" else "?" for each in names.split(", ")]
+        _insert_in_sqlite(f"{name} ({names})", values, rows, on_conflict)
     elif rows:
         # One statement for all of them: executemany would send and plan one for each.
         keys, source = names.split(", "), f"SELECT {names} FROM json_populate_recordset(NULL::{name}, %s)"
         records = msgspec.json.encode([dict(zip(keys, row, strict=True)) for row in rows]).decode()
         with connection.cursor() as cursor:
             cursor.execute(f"INSERT INTO {name} ({names}) {source} {on_conflict}", [records])
+
+
+def state_encoder() -> Callable[[msgspec.Struct], str | bytes]:
+    """For the column `state` in `upsert`. SQLite takes the bytes, which saves decoding and encoding them again."""
+    return _encode if connection.vendor == "sqlite" else lambda subject: _encode(subject).decode()
 
 
 @contextmanager
@@ -174,13 +182,13 @@ def fetch(query: str, *parameters: Any) -> list[tuple[Any, ...]]:
     return rows
 
 
-def _insert_in_sqlite(into: str, rows: Sequence[tuple[Any, ...]], on_conflict: str = "") -> None:
+def _insert_in_sqlite(into: str, row: list[str], rows: Sequence[tuple[Any, ...]], on_conflict: str = "") -> None:
     """executemany lets go of the GIL at every row, and a busy server takes milliseconds to give it back."""
     start = 0
     while start < len(rows):
         # A few fixed sizes keep the statements in SQLite's cache.
         count = next(size for size in _ROWS_A_STATEMENT if size <= len(rows) - start)
-        values = ",".join([f"({','.join('?' * len(rows[0]))})"] * count)
+        values = ",".join([f"({','.join(row)})"] * count)
         parameters = [*chain.from_iterable(rows[start : start + count])]
         with connection.wrap_database_errors:
             # An error rolls the transaction back, so SQLite need not copy pages in order to undo the statement alone.
@@ -188,12 +196,10 @@ def _insert_in_sqlite(into: str, rows: Sequence[tuple[Any, ...]], on_conflict: s
         start += count
 
 
-def _matching(project_id: int, key: str, values: Collection[Any]) -> Iterator[tuple[str, list[Any]]]:
-    if not values:
-        return
+def _matching(project_id: int, key: str, values: Collection[Any]) -> tuple[str, list[Any]]:
+    """The values are one parameter, so a statement is the same for any number of them and is prepared once."""
     if connection.vendor == "postgresql":
         # The subquery hides which project it is, so the planner takes it to be of the usual size and not empty.
-        yield f"project_id = (SELECT %s::bigint) AND {key} = ANY(%s)", [project_id, list(values)]
-        return
-    for chunk in chunked(values, _CHUNK):
-        yield f"project_id = %s AND {key} IN ({', '.join(['%s'] * len(chunk))})", [project_id, *chunk]
+        return f"project_id = (SELECT %s::bigint) AND {key} = ANY(%s)", [project_id, list(values)]
+    listed = msgspec.json.encode(list(values)).decode()
+    return f"project_id = %s AND {key} IN (SELECT value FROM json_each(%s))", [project_id, listed]
