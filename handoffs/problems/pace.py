@@ -11,6 +11,7 @@ _BUSY_WAIT, _BUSY_SHARE = 0.005, 0.3
 _REST_IF_BUSY, _REST_IF_BEHIND, _REST = 40, 9, 4
 """After a review, the project is left alone for this many times as long as it took."""
 _LONGEST_REST_SECONDS = 30
+_SHORT_BURST_SECONDS = 10
 
 
 class Outcome(NamedTuple):
@@ -37,3 +38,17 @@ class Pace:
             times = 0 if more else _REST
         self._resting_until = ended + min(took * times, _LONGEST_REST_SECONDS)
         return not times
+
+
+class Bursts:
+    """A review during a short burst of events would slow it down, and the rest that follows would outlast it."""
+
+    def __init__(self) -> None:
+        self._asked_at = self._calm_at = self._stored = 0.0
+
+    def may_end_soon(self) -> bool:
+        """Whether events have poured in since it was last asked, and have not done so for long."""
+        now, stored = time.monotonic(), writer.totals.storing_seconds
+        is_busy = stored - self._stored > (now - self._asked_at) * _BUSY_SHARE
+        self._asked_at, self._stored, self._calm_at = now, stored, self._calm_at if is_busy else now
+        return is_busy and now - self._calm_at < _SHORT_BURST_SECONDS

@@ -13,13 +13,14 @@ from functools import partial
 from itertools import chain
 
 import msgspec
+from django.db.models import Count
 
 from handoffs import clock, wakeups
 from handoffs.indexes import indexing
 from handoffs.models import PACKET, RUN, PacketRow, Project, RunRow
 from handoffs.problems.causes import Sighting, sightings
 from handoffs.problems.models import PendingRun, RunReview
-from handoffs.problems.pace import Outcome, Pace
+from handoffs.problems.pace import Bursts, Outcome, Pace
 from handoffs.problems.problem_set import ProblemSet
 from handoffs.problems.summaries import Summary, summarize
 from handoffs.problems.traffic import SHARES, Shares, Traffic
@@ -39,7 +40,10 @@ READER_SECONDS = 2
 _BATCH_RUNS = 500
 _BATCH_PACKETS = 2_500
 _LARGE_RUN = 500
+_FEW_RUNS = 20
+"""A project with no more waiting is reviewed even during a burst, which may be another's."""
 
+_bursts = Bursts()
 _paces = defaultdict[int, Pace](Pace)
 _encode = msgspec.json.Encoder().encode
 
@@ -68,8 +72,10 @@ class _ReadRun:
 def review_runs(now: int) -> bool:
     """The repeating job: one batch for each project. Returns whether there is more to do at once."""
     more = False
-    for project_id in PendingRun.objects.values_list("project_id", flat=True).distinct():
-        more |= _paces[project_id].take_turn(partial(_review_batch, project_id, now))
+    is_put_off = _bursts.may_end_soon()
+    for project_id, waiting in PendingRun.objects.values_list("project_id").annotate(Count("run_id")):
+        if waiting <= _FEW_RUNS or not is_put_off:
+            more |= _paces[project_id].take_turn(partial(_review_batch, project_id, now))
     return more
 
 
