@@ -2,7 +2,7 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import nullcontext
 from ipaddress import ip_address
 from typing import Any
 
@@ -27,6 +27,7 @@ socket_urls = [
 _router = ProtocolTypeRouter(
     {"http": get_asgi_application(), "websocket": URLRouter([*socket_urls, path("<path:unknown>", Socket.as_asgi())])}
 )
+_for_senders: Any = sender_thread.Handler()
 _WAITS = re.compile(rb"/api/v1/(escalations/[^/]+|hooks/claude-code)")
 _SHARED_THREAD = ThreadPoolExecutor(1, "middleware")
 """Django gives each request a thread for its middleware. The routes that wait share this one, and never block it."""
@@ -41,15 +42,13 @@ async def application(scope: dict[str, Any], receive: Any, send: Any) -> Any:
     if scope["raw_path"] == b"/metrics":
         # Probes call a server by its own address, which no list of allowed hosts can foresee.
         scope = scope | {"headers": [(key, b"localhost" if key == b"host" else each) for key, each in scope["headers"]]}
-    async with _thread_for(scope):
-        return await _router(scope | {"path": routable(scope["raw_path"]), "client": _client(scope)}, receive, send)
-
-
-def _thread_for(scope: dict[str, Any]) -> AbstractAsyncContextManager[Any]:
-    if _WAITS.fullmatch(scope["raw_path"]):
-        return ThreadSensitiveContext(executor=_SHARED_THREAD)
-    is_sending = scope.get("method") == "POST" and scope["raw_path"] in sender_thread.PATHS
-    return sender_thread.if_free() if is_sending else nullcontext()
+    scope = scope | {"path": routable(scope["raw_path"]), "client": _client(scope)}
+    if scope.get("method") == "POST" and scope["raw_path"] in sender_thread.PATHS:
+        async with sender_thread.if_free():
+            return await _for_senders(scope, receive, send)
+    is_waiting = _WAITS.fullmatch(scope["raw_path"])
+    async with ThreadSensitiveContext(executor=_SHARED_THREAD) if is_waiting else nullcontext():
+        return await _router(scope, receive, send)
 
 
 def _client(scope: dict[str, Any]) -> Any:

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 
+import pytest
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 
 from dashboard.server import sender_thread
@@ -38,3 +39,13 @@ def test_it_is_passed_over_until_the_view_of_a_cancelled_request_has_ended():
 
     assert asyncio.run(story()) is not used[0]
     assert eventually(lambda: next_thread() is used[0])
+
+
+@pytest.mark.parametrize("path", ["/api/v1/events", "/v1/traces"])
+def test_a_sender_meets_the_same_middleware_as_anyone(server, path):
+    names = ("Content-Security-Policy", "Referrer-Policy", "X-Content-Type-Options", "X-Frame-Options")
+    sent, read = server.http.post(path, json={}), server.http.get("/api/v1/runs")
+
+    assert (sent.status_code, read.status_code) == (401, 401)
+    assert [sent.headers[each] for each in names] == [read.headers[each] for each in names]
+    assert server.http.post(path, json={}, headers={"Host": "elsewhere.invalid"}).status_code == 400
