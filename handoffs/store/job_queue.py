@@ -50,11 +50,9 @@ class JobQueue:
         self.size -= size
         return jobs
 
-    def take_joining(self) -> Job | None:
-        if self.urgent or not (self.ordinary and self.ordinary[0].may_join):
-            return None
-        self.size -= self.ordinary[0].size
-        return self.ordinary.popleft()
+    @property
+    def next_may_join(self) -> bool:
+        return not self.urgent and bool(self.ordinary) and self.ordinary[0].may_join
 
 
 def size_of(item: Item) -> int:

@@ -15,6 +15,9 @@ from handoffs.models import EventRow, FactsRow, NoteRow, TraceRow, TraceRunRow
 from handoffs.protocol.events import TRANSOM, Sender
 from handoffs.store import sql
 
+NO_FACTS = 0
+"""As a trace's `facts_version`. Its spans are read again before it is inferred."""
+
 
 class Trace(Struct, omit_defaults=True):
     id: str
@@ -22,7 +25,7 @@ class Trace(Struct, omit_defaults=True):
     """That of its records. If they belong to a conversation, it is deleted with that."""
     sender: Sender = TRANSOM
     facts: int = 0
-    facts_version: int = 0
+    facts_version: int = NO_FACTS
     version: int = 0
     """Counts what calls for an inference: more spans, silence, or a change in the trace before."""
     inferred: int = 0

@@ -199,18 +199,17 @@ class Writer:
                 self._queues[project_id] = queue
         return True
 
-    def _joining(self, project_id: int) -> Iterator[Job]:
+    def _joining(self, project_id: int) -> Iterator[list[Job]]:
         """Only while nobody else waits. It saves commits, each of which writes many of the same pages again."""
         until = time.monotonic() + _JOINING_SECONDS
         while time.monotonic() < until:
             with self._wanted:
-                job = None if self._queues.keys() - self._busy else self._queues[project_id].take_joining()
-            if job is None:
-                return
-            if job.future.set_running_or_notify_cancel():
-                yield job
+                if self._queues.keys() - self._busy or not self._queues[project_id].next_may_join:
+                    return
+                jobs = self._queues[project_id].take_group()
+            yield [job for job in jobs if job.future.set_running_or_notify_cancel()]
 
-    def _commit(self, project_id: int, jobs: list[Job], joining: Iterable[Job] = ()) -> None:
+    def _commit(self, project_id: int, jobs: list[Job], joining: Iterable[list[Job]] = ()) -> None:
         started = time.monotonic()
         try:
             project_state, outcomes = _transact(project_id, jobs, joining)
@@ -277,14 +276,14 @@ def _joined(pieces: list[Future[T]], join: Callable[[list[T]], T]) -> Future[T]:
     return whole
 
 
-def _transact(project_id: int, jobs: list[Job], joining: Iterable[Job]) -> tuple[StoredProjectState, list[Any]]:
+def _transact(project_id: int, jobs: list[Job], joining: Iterable[list[Job]]) -> tuple[StoredProjectState, list[Any]]:
     """Those that join are added to `jobs`."""
     with transaction.atomic():
         project_state = StoredProjectState(project_id)
         outcomes = _run(project_state, jobs)
-        for job in joining:
-            jobs.append(job)
-            outcomes += _run(project_state, [job])
+        for more in joining:
+            jobs += more
+            outcomes += _run(project_state, more)
         completing.send(Writer, project_state=project_state)
         project_state.save()
         committing.send(Writer, project_state=project_state)

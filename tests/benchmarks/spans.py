@@ -10,6 +10,8 @@ from statistics import median
 from tests.benchmarks.harness import Figure, fresh_server
 from tests.benchmarks.traces import PROTOBUF, WORKLOADS, requests
 
+ROUNDS = 5
+
 
 def spans_per_second(server, workload, exporters=1):
     """Transom answers only once the handoffs are readable."""
@@ -53,7 +55,7 @@ def beside_phoenix():
                 with fresh_server() as server:
                     rounds = [
                         (spans_per_second(server, workload, exporters), phoenix_spans_per_second(phoenix, workload))
-                        for _ in range(3)
+                        for _ in range(ROUNDS)
                     ]
                 ours, theirs = map(median, zip(*rounds, strict=True))
                 value = f"{ours / theirs:.0f} times ({ours:,.0f} spans/s against {theirs:.0f})"
@@ -64,7 +66,7 @@ def alone():
     for workload in WORKLOADS:
         for name, exporters in cases(workload).items():
             with fresh_server() as server:
-                ours = median(spans_per_second(server, workload, exporters) for _ in range(3))
+                ours = median(spans_per_second(server, workload, exporters) for _ in range(ROUNDS))
             yield Figure(f"{name} until readable", "", f"{ours:,.0f} spans/s")
 
 

@@ -47,6 +47,8 @@ class Batch:
     changes: list[Change] = field(default_factory=list)
     events: list[list[_PackedEvent]] = field(default_factory=list)
     """Those that each change adds. Their text crosses to the server sooner than their content would."""
+    without_facts: set[str] = field(default_factory=set)
+    """Traces whose facts are not worth storing."""
 
     def unpack_events(self) -> list[Event]:
         events = []
@@ -131,11 +133,21 @@ def _add_changes(project_id: int, batch: Batch, planner: Planner, sender: Sender
             log.prepare(change.added)
             batch.events.append([(e.text, e.id, e.stated_at, e.estimated_cost, e.prepared) for e in change.added])
             change.added = []
+        if not _needs_facts(plan):
+            batch.without_facts.add(plan.trace.id)
         # These have become events, and would only have to be copied to the server.
         plan.added = []
         if plan.inference:
             plan.inference.events, plan.inference.packets = [], []
         batch.changes += changes
+
+
+def _needs_facts(plan: Plan) -> bool:
+    """Only a late span would have a trace inferred again that came whole and is in no conversation."""
+    if plan.inference is None or plan.inference.is_open or plan.links or plan.trace.version > 1:
+        return True
+    # If it has no agents or no payloads, the Connect page reads in them why.
+    return not (plan.inference.packets and all(each.payload for each in plan.inference.packets))
 
 
 def _changes(plan: Plan) -> list[Change]:

@@ -20,7 +20,7 @@ from handoffs.ingest.traces.inferring import infer_traces
 from handoffs.ingest.traces.spans import Spans
 from handoffs.protocol.events import Sender
 from handoffs.protocol.refusals import MIB, Refused
-from handoffs.store import priority
+from handoffs.store import priority, traces
 from handoffs.store.project_state import StoredProjectState
 from handoffs.store.writer import release_connection, writer
 
@@ -98,13 +98,16 @@ def _submit(project_id: int, batch: Batch, sender: Sender) -> Future[tuple[Recei
 def _write(batch: Batch, sender: Sender, project_state: StoredProjectState) -> tuple[Receipt, set[str]]:
     """Returns the traces that are still to be inferred."""
     spans = batch.spans
-    receipt, grown = spans.add_piece(sender, scheduling.DELAY, project_state, spans.items)
+    receipt, grown, new_facts = spans.add_piece(sender, scheduling.DELAY, project_state, spans.items)
     facts, as_expected = spans.facts_by_trace(), set()
     for expected in (change.plan.trace for change in batch.changes if change.is_last):
-        added, trace = spans.added.get(expected.id, (0, expected))
-        is_all_new = added == len(facts[expected.id])
-        if is_all_new and (trace.version, trace.facts_version) == (expected.version, expected.facts_version):
-            as_expected.add(expected.id)
+        trace, is_all_new = grown.get(expected.id), len(new_facts.get(expected.id, ())) == len(facts[expected.id])
+        if trace and is_all_new and (trace.version, trace.facts_version) == (expected.version, expected.facts_version):
+            as_expected.add(trace.id)
+            if trace.id in batch.without_facts:
+                del new_facts[trace.id]
+                trace.facts_version = traces.NO_FACTS
+    traces.add_facts(project_state.project_id, new_facts)
     step = [change for change in batch.changes if change.plan.trace.id in as_expected]
     again, _ = apply_step(step, False, project_state, grown)
     return receipt, again | (facts.keys() - as_expected)

@@ -87,15 +87,16 @@ class Spans:
     def _store_piece(
         self, sender: Sender, delay: int, project_state: StoredProjectState, items: Sequence[Item]
     ) -> Receipt:
-        receipt, grown = self.add_piece(sender, delay, project_state, items)
+        receipt, grown, facts = self.add_piece(sender, delay, project_state, items)
+        traces.add_facts(project_state.project_id, facts)
         traces.save(project_state.project_id, grown.values())
         return receipt
 
     def add_piece(
         self, sender: Sender, delay: int, project_state: StoredProjectState, items: Sequence[Item]
-    ) -> tuple[Receipt, dict[str, Trace]]:
-        """Also returns the traces that have gained facts, which the caller must save."""
-        now, grown = clock.now(), dict[str, Trace]()
+    ) -> tuple[Receipt, dict[str, Trace], dict[str, list[bytes]]]:
+        """Also returns the traces that have grown and their new facts, which the caller must save."""
+        now, facts = clock.now(), dict[str, list[bytes]]()
         project_id, records = project_state.project_id, [each for each in items if isinstance(each, Record)]
         trace_ids = {self.facts[each.key][0] for each in records}
         known = traces.load(project_id, trace_ids)
@@ -103,19 +104,18 @@ class Spans:
         old = {group for (group,) in sql.select(RecordRow, "DISTINCT group_key", project_id, "group_key", new)}
 
         def note(fresh: list[Record], record_store: RecordStore) -> Inferred:
-            facts = self.facts_by_trace([each.key for each in fresh])
+            facts.update(self.facts_by_trace([each.key for each in fresh]))
             known.update({each: Trace(each, each, facts_version=FACTS_VERSION) for each in new})
             for record in fresh:
                 if record.group and not record.key.startswith(record.group):
                     known[self.facts[record.key][0]].group = record.group
             for trace_id, added in facts.items():
-                trace = grown[trace_id] = known[trace_id]
+                trace = known[trace_id]
                 if trace_id in old:
-                    trace.facts_version, trace.has_old_events = 0, True
+                    trace.facts_version, trace.has_old_events = traces.NO_FACTS, True
                 trace.gain(len(added), sender)
                 trace.heard, trace.due = now, min(trace.due or now + delay, now + delay)
                 self.added[trace_id] = self.added.get(trace_id, (0, trace))[0] + len(added), trace
-            traces.add_facts(project_id, facts)
             return {}
 
         outcomes = iter(take_records(project_state, records, note, sender, now, limits(), None))
@@ -124,4 +124,4 @@ class Spans:
             receipt.count(index, item if isinstance(item, Refused) else next(outcomes))
         if receipt.refused:
             note_refusals(project_id, receipt.refused, items, sender, now)
-        return receipt, grown
+        return receipt, {each: known[each] for each in facts}, facts

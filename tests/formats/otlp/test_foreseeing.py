@@ -6,11 +6,12 @@ import pickle
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+from dashboard.connecting.arrivals import latest_arrival
 from handoffs.formats.otlp.decode.request import JSON, PROTOBUF
 from handoffs.ingest.traces import planning
 from handoffs.ingest.traces.foreseeing import MOST_SPANS, foresee
 from handoffs.ingest.traces.requests import store_foreseen
-from handoffs.models import EventRow, Project, RecordRow
+from handoffs.models import EventRow, FactsRow, Project, RecordRow
 from handoffs.protocol.redaction import REDACTED
 from handoffs.store import log
 from tests.benchmarks.traces import delegating, request_of
@@ -139,6 +140,31 @@ def test_json_gives_the_same(project, is_as_if_sent):
 
     assert "needs a spanId" in reason
     assert is_as_if_sent(body_of(good))
+
+
+@pytest.mark.parametrize("by_server", [True, False])
+def test_a_trace_that_came_whole_keeps_no_facts_and_still_takes_late_spans(project, api, is_as_if_sent, by_server):
+    whole, begun, turn = list(delegating(3)), list(delegating(3))[:4], in_conversation(delegating(1), "chat")
+    first, late = body_of(whole[3:] + begun + turn), body_of(whole[:3])
+
+    store(project, foreseen(project, first))
+    with_facts = set(FactsRow.objects.values_list("trace_id", flat=True))
+    send(api(), [late]) if by_server else store(project, foreseen(project, late))
+
+    assert with_facts == {begun[0].trace_id.hex(), turn[0].trace_id.hex()}
+    assert len(api().items(f"runs/{whole[0].trace_id.hex()}/packets")) == 4
+    assert is_as_if_sent(first, late)
+
+
+@pytest.mark.parametrize(("kept", "lacks"), [("name", "content"), ("model", "agent"), ("", None)])
+def test_what_a_foreseen_trace_lacks_is_still_known(project, kept, lacks):
+    for span in (spans := list(delegating(1))):
+        for pair in [pair for pair in span.attributes if not pair.key.endswith(kept)]:
+            span.attributes.remove(pair)
+
+    store(project, foreseen(project, body_of(spans)))
+
+    assert latest_arrival(project).lacks == lacks
 
 
 def test_what_is_foreseen_is_redacted(project, is_as_if_sent, settings):
