@@ -202,4 +202,6 @@ def _matching(project_id: int, key: str, values: Collection[Any]) -> tuple[str, 
         # The subquery hides which project it is, so the planner takes it to be of the usual size and not empty.
         return f"project_id = (SELECT %s::bigint) AND {key} = ANY(%s)", [project_id, list(values)]
     listed = msgspec.json.encode(list(values)).decode()
-    return f"project_id = %s AND {key} IN (SELECT value FROM json_each(%s))", [project_id, listed]
+    # The plus keeps SQLite from going through the project's rows, which it takes to be fewer than the ids.
+    project = "+project_id" if key == "id" else "project_id"
+    return f"{project} = %s AND {key} IN (SELECT value FROM json_each(%s))", [project_id, listed]
