@@ -15,7 +15,7 @@ from tests.support.crowd import Crowd, until
 AGENTS = int(os.environ.get("WAITING_AGENTS", "10000"))
 KINDS = {
     "sockets": lambda crowd, each: crowd.socket(each),
-    "polls": lambda crowd, each: crowd.poll(each, "wait=60"),
+    "polls": lambda crowd, each: crowd.poll(each, "wait=55"),
     "short-polls": lambda crowd, each: crowd.poll(each, "wait=25"),
     "hooks": lambda crowd, each: crowd.hook(each, timeout=3600),
 }
