@@ -4,7 +4,7 @@ from bisect import insort
 
 from handoffs.protocol.call_details import STARTS, call_name, call_usage, text
 from handoffs.protocol.events import Event
-from handoffs.protocol.json_values import fingerprint_of_texts
+from handoffs.protocol.json_values import fingerprint
 from handoffs.protocol.packets import Calls, OpenCall, Packet
 
 _MANY = 500
@@ -50,7 +50,7 @@ def clear(packet: Packet, keep_calls: bool) -> None:
 
 def _kind_and_key(event: Event) -> tuple[str, str]:
     kind, call_id = event.type.partition(".")[0], text(event.details, "callId")
-    return kind, fingerprint_of_texts(kind, call_id)[:8] if call_id else ""
+    return kind, fingerprint([kind, call_id])[:8] if call_id else ""
 
 
 def _begin(calls: Calls, call: OpenCall) -> None:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-from json.encoder import encode_basestring_ascii
 from typing import Any
 
 import msgspec
@@ -95,16 +94,7 @@ def same(one: Any, other: Any) -> bool:
 
 
 def fingerprint(value: Any) -> str:
-    return _hashed(_SORTING_ENCODER.encode(value))
-
-
-def fingerprint_of_texts(*texts: str) -> str:
-    """That of a list of them, in a third of the time."""
-    return _hashed(f"[{', '.join(map(encode_basestring_ascii, texts))}]")
-
-
-def _hashed(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(_SORTING_ENCODER.encode(value).encode()).hexdigest()[:32]
 
 
 def checksum(payload: Any) -> str | None:

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from handoffs.formats.otlp import messages
 from handoffs.protocol import event_schemas, events, steps, terms
-from handoffs.protocol.json_values import fingerprint, fingerprint_of_texts
 from handoffs.protocol.packets import GateResult
 from handoffs.protocol.refusals import Limits, Refused
 
@@ -24,11 +23,6 @@ def with_one_field(kind, name, **details):
         except Refused:
             continue
     raise AssertionError(name)
-
-
-@given(st.lists(TEXTS, max_size=3))
-def test_a_fingerprint_of_texts(texts):
-    assert fingerprint_of_texts(*texts) == fingerprint(texts)
 
 
 @given(
