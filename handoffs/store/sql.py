@@ -58,7 +58,7 @@ def insert(table: Table, columns: str, rows: Sequence[tuple[Any, ...]]) -> None:
     """Each row starts with its project's id, which `columns` leaves out."""
     into = f"{table._meta.db_table} (project_id, {columns})"
     if connection.vendor == "sqlite":
-        _insert_in_sqlite(into, ["?"] * len(into.split(", ")), rows)
+        _insert_in_sqlite(into, ["?"] * (1 + len(columns.split(", "))), rows)
     elif rows:
         with connection.cursor() as cursor, connection.wrap_database_errors:
             if len(rows) == 1:
@@ -201,7 +201,7 @@ def _matching(project_id: int, key: str, values: Collection[Any]) -> tuple[str, 
     if connection.vendor == "postgresql":
         # The subquery hides which project it is, so the planner takes it to be of the usual size and not empty.
         return f"project_id = (SELECT %s::bigint) AND {key} = ANY(%s)", [project_id, list(values)]
-    listed = msgspec.json.encode(list(values)).decode()
+    listed = _encode(list(values)).decode()
     # The plus keeps SQLite from going through the project's rows, which it takes to be fewer than the ids.
     project = "+project_id" if key == "id" else "project_id"
     return f"{project} = %s AND {key} IN (SELECT value FROM json_each(%s))", [project_id, listed]

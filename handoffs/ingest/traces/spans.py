@@ -90,6 +90,8 @@ class Spans:
         receipt, grown, facts = self.add_piece(sender, delay, project_state, items)
         traces.add_facts(project_state.project_id, facts)
         traces.save(project_state.project_id, grown.values())
+        for trace_id, trace in grown.items():
+            self.added[trace_id] = self.added.get(trace_id, (0, trace))[0] + len(facts[trace_id]), trace
         return receipt
 
     def add_piece(
@@ -115,7 +117,6 @@ class Spans:
                     trace.facts_version, trace.has_old_events = traces.NO_FACTS, True
                 trace.gain(len(added), sender)
                 trace.heard, trace.due = now, min(trace.due or now + delay, now + delay)
-                self.added[trace_id] = self.added.get(trace_id, (0, trace))[0] + len(added), trace
             return {}
 
         outcomes = iter(take_records(project_state, records, note, sender, now, limits(), None))
