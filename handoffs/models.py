@@ -8,7 +8,7 @@ from functools import cached_property
 
 import msgspec
 from django.db import models
-from django.db.models import Index, Q, UniqueConstraint
+from django.db.models import F, Func, Index, Q, UniqueConstraint
 
 from handoffs.protocol.contracts import Contract
 from handoffs.protocol.escalations import Escalation
@@ -97,6 +97,16 @@ class Row(models.Model):
         abstract = True
 
 
+_BASIS_IS_NOT_ITS_RUN = Func(
+    F("basis"),
+    F("run_id"),
+    template="%(expressions)s",
+    arg_joiner=" <> 'trace ' || ",
+    output_field=models.BooleanField(),
+)
+"""Most traces are a run of their own, by which their events are found: see `sql.events_by_basis`."""
+
+
 class EventRow(Row):
     seq = models.BigIntegerField()
     event_id = models.TextField()
@@ -125,7 +135,7 @@ class EventRow(Row):
             Index(fields=["project", "run_id", "seq"], name="event_run"),
             Index(fields=["project", "packet_id", "seq"], name="event_packet", condition=Q(packet_id__isnull=False)),
             Index(fields=["project", "task_id", "seq"], name="event_task", condition=Q(task_id__isnull=False)),
-            Index(fields=["project", "basis"], name="event_basis", condition=Q(basis__isnull=False)),
+            Index(fields=["project", "basis"], name="event_basis", condition=Q(_BASIS_IS_NOT_ITS_RUN)),
             Index(fields=["project", "run_id", "at", "seq"], name="event_message", condition=Q(type="message.posted")),
             Index(fields=["project", "run_id"], name="event_mark", condition=Q(type__in=MARKS)),
         ]

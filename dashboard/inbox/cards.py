@@ -131,7 +131,7 @@ class Request:
 
     @property
     def was_overruled(self) -> bool:
-        return bool(log.find(self.project.pk, "basis", [overruled_basis(self.escalation.id)]))
+        return bool(log.find_by_basis(self.project.pk, [overruled_basis(self.escalation.id)]))
 
     @property
     def has_approved(self) -> bool:

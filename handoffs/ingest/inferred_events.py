@@ -73,7 +73,7 @@ def revise(
                 events[event.id] = event
 
     project_state.save()
-    earlier = log.find(project_state.project_id, "basis", inferred)
+    earlier = log.find_by_basis(project_state.project_id, inferred)
     runs = {event.basis: event.run_id for event in earlier}
     outdated = [
         old for old in earlier if not (old.id in events and events[old.id].repeats(old)) and not _is_binding(old)

@@ -1,6 +1,7 @@
 """What a packet remembers of its model and tool calls: their usage, and those that have begun and not ended."""
 
 from bisect import insort
+from functools import lru_cache
 
 from handoffs.protocol.call_details import STARTS, call_name, call_usage, text
 from handoffs.protocol.events import Event
@@ -50,7 +51,13 @@ def clear(packet: Packet, keep_calls: bool) -> None:
 
 def _kind_and_key(event: Event) -> tuple[str, str]:
     kind, call_id = event.type.partition(".")[0], text(event.details, "callId")
-    return kind, fingerprint([kind, call_id])[:8] if call_id else ""
+    return kind, _key(kind, call_id) if call_id else ""
+
+
+@lru_cache(maxsize=64)
+def _key(kind: str, call_id: str) -> str:
+    """A call's start and its end mostly come together."""
+    return fingerprint([kind, call_id])[:8]
 
 
 def _begin(calls: Calls, call: OpenCall) -> None:

@@ -162,8 +162,9 @@ def _is_canonical(item: Json) -> bool:
 
 
 def read_inferred(content: Json, stated_at: int, limits: Limits) -> Event:
-    """Like `read_event`, where Transom itself wrote all but the details."""
-    _read_details(content)
+    """Like `read_event`, for one that Transom wrote. Only a packet's terms hold more than texts of a known kind."""
+    if content["event"] == "packet.created":
+        _read_details(content)
     return _as_event(content, stated_at, limits)
 
 

@@ -13,6 +13,7 @@ Json = dict[str, Any]
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
 _SORTING_ENCODER = json.JSONEncoder(sort_keys=True, check_circular=False)
+_READABLE_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _encode_unescaped = msgspec.json.Encoder().encode
 _decode_strictly = msgspec.json.Decoder().decode
 
@@ -55,7 +56,7 @@ def clean(text: str) -> str:
 
 def brief(value: Any, length: int = 300) -> str:
     """Any value as clean text of bounded length, for a message or a table cell."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = value if isinstance(value, str) else _READABLE_ENCODER.encode(value)
     if len(text) > length:
         return clean(text[: length - 1]) + "…"
     return clean(text)
@@ -68,7 +69,7 @@ def is_plainly_text(value: Any) -> bool:
 
 def exactly(value: Any, length: int) -> str:
     """Like `brief`, but a text that would pass for another kind of value keeps its quotes."""
-    return brief(value if is_plainly_text(value) else json.dumps(value, ensure_ascii=False), length)
+    return brief(value if is_plainly_text(value) else _READABLE_ENCODER.encode(value), length)
 
 
 def depth(value: Any) -> int:

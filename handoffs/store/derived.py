@@ -13,7 +13,8 @@ from handoffs.store import sql
 TABLES = (PacketRow, RunRow, EscalationRow, PresenceRow, ClaimRow)
 
 
-def save(project_id: int, version: int, changes: Changes) -> None:
+def save(project_id: int, version: int, changes: Changes, new_runs: set[str], new_packets: set[str]) -> None:
+    """The new ones are known to have no rows yet."""
     as_state = sql.state_encoder()
     sql.delete(PacketRow, project_id, "packet_id", changes.dropped_packets)
     sql.upsert(
@@ -22,6 +23,7 @@ def save(project_id: int, version: int, changes: Changes) -> None:
         "run_id, version, received, source, target, objective, delivery, status, verdict, faulty, breached, "
         "unfinished, due, state",
         [(*_packet_row(project_id, version, packet), as_state(packet)) for packet in changes.packets.values()],
+        new_packets,
     )
     sql.upsert(
         RunRow,
@@ -29,6 +31,7 @@ def save(project_id: int, version: int, changes: Changes) -> None:
         "version, name, tags, updated, last_at, finished, packets, rejected, unacknowledged, faulty, waiting, opened, "
         "state",
         [(*_run_row(project_id, version, run), as_state(run)) for run in changes.runs.values() if run.events],
+        new_runs,
     )
     sql.upsert(
         EscalationRow,
@@ -37,7 +40,7 @@ def save(project_id: int, version: int, changes: Changes) -> None:
         [(*_escalation_row(project_id, each), as_state(each)) for each in changes.escalations.values()],
     )
     presences = [(project_id, *key, as_state(presence)) for key, presence in changes.presences.items()]
-    sql.upsert(PresenceRow, "run_id, agent", "state", presences)
+    sql.upsert(PresenceRow, "run_id, agent", "state", presences, new_runs)
     claims = [(project_id, packet_id, claim, seq) for (claim, packet_id), seq in changes.claims.items()]
     sql.upsert(ClaimRow, "packet_id, claim", "seq", [row for row in claims if row[3] is not None])
     sql.delete_each(ClaimRow, "packet_id, claim", [row[:3] for row in claims if row[3] is None])

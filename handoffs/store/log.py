@@ -1,6 +1,6 @@
 """Events to rows of the log, and back."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from django.db.models import QuerySet
@@ -51,9 +51,12 @@ def delete(project_id: int, key: str, values: Collection[Any]) -> None:
 
 
 def find(project_id: int, key: str, values: Collection[Any]) -> list[Event]:
-    """The events whose `seq`, `event_id`, `packet_id` or `basis` is one of the values, in the order of the log."""
-    rows = bodies.with_texts(lambda: sql.select(EventRow, _READ, project_id, key, values))
-    return sorted(map(_event, rows), key=lambda event: event.seq)
+    """The events whose `seq`, `event_id` or `packet_id` is one of the values, in the order of the log."""
+    return _in_order(lambda: sql.select(EventRow, _READ, project_id, key, values))
+
+
+def find_by_basis(project_id: int, bases: Collection[str]) -> list[Event]:
+    return _in_order(lambda: sql.events_by_basis(_READ, project_id, bases))
 
 
 def read(rows: QuerySet[EventRow]) -> list[Event]:
@@ -70,6 +73,10 @@ def batches(rows: QuerySet[EventRow], after: int = 0) -> Iterator[list[Event]]:
             return
         after = batch[-1].seq
         size = max(1, min(size * 4, 1000, _BATCH_BYTES // max(len(event.text) for event in batch)))
+
+
+def _in_order(select: Callable[[], Iterable[tuple[Any, ...]]]) -> list[Event]:
+    return sorted(map(_event, bodies.with_texts(select)), key=lambda event: event.seq)
 
 
 def _event(row: tuple[Any, ...]) -> Event:

@@ -60,6 +60,8 @@ class StoredProjectState(ProjectState):
         self._new_routes: set[str] = set()
         self._new_runs: set[str] = set()
         """All that there is of these is in memory."""
+        self._unsaved_runs: set[str] = set()
+        self._unsaved_packets: set[str] = set()
 
     def prefetch(self, events: list[Event]) -> None:
         """Load what these events will touch, in one query for each table."""
@@ -97,6 +99,8 @@ class StoredProjectState(ProjectState):
         self.packets.update(dict.fromkeys(unknown))
         for packet_id, state in sql.select(PacketRow, "packet_id, state", self.project_id, "packet_id", unknown):
             self.packets[packet_id] = PACKET.decode(state)
+            unknown.remove(packet_id)
+        self._unsaved_packets |= unknown
 
     def packet(self, packet_id: str) -> Packet | None:
         if packet_id not in self.packets:
@@ -218,7 +222,9 @@ class StoredProjectState(ProjectState):
             self.version += 1
             if self.horizon is None:
                 log.append(self.project_id, changes.events)
-            derived.save(self.project_id, self.version, changes)
+            derived.save(self.project_id, self.version, changes, self._unsaved_runs, self._unsaved_packets)
+            self._unsaved_runs.difference_update(changes.runs)
+            self._unsaved_packets.difference_update(changes.packets)
             routes.save(self.project_id, changes.routes, not self._new_routes.isdisjoint(changes.routes))
             sql.advance_project(self.project_id, self.last_seq, self.version)
             self.saved.append(changes)
@@ -230,6 +236,7 @@ class StoredProjectState(ProjectState):
             self.runs[run_id] = RUN.decode(state)
             unknown.remove(run_id)
         self._new_runs |= unknown
+        self._unsaved_runs |= unknown
         if unknown and (deleted := unknown & self._being_deleted):
             raise BeingDeleted(f"The run {min(deleted)} is being deleted. Try again.")
 

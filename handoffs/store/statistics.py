@@ -22,6 +22,6 @@ def renew_statistics(now: int) -> bool:
     if any(size >= _known_sizes.get(project_id, 0) * _GROWTH for project_id, size in sizes.items()):
         for table in apps.get_models():
             if issubclass(table, Row):
-                sql.analyze(table)
+                sql.analyze_projects(table)
         _known_sizes.update(sizes)
     return False

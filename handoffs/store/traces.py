@@ -154,7 +154,7 @@ def runs_of(project_id: int, trace_ids: Collection[str]) -> dict[str, list[str]]
     """The runs that each of these traces has events in."""
     bases = {basis_of(each): each for each in trace_ids} | old_bases(project_id, trace_ids)
     runs: dict[str, list[str]] = {}
-    for basis, run_id in sql.select(EventRow, "DISTINCT basis, run_id", project_id, "basis", bases):
+    for basis, run_id in sql.events_by_basis("DISTINCT basis, run_id", project_id, bases):
         runs.setdefault(bases[basis], []).append(run_id)
     return runs
 

@@ -8,8 +8,10 @@ kept short, since a decision may be waiting for its end.
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -93,6 +95,7 @@ class Writer:
         self.totals = Totals()
         self._queues: dict[int, JobQueue] = {}
         self._busy: set[int] = set()
+        self._expected = Counter[int]()
         self._wanted = threading.Condition()
         self._threads: list[threading.Thread] = []
         self._stopping = False
@@ -156,6 +159,18 @@ class Writer:
         self._enqueue(project_id, jobs, is_urgent=False, may_refuse=may_refuse)
         return whole
 
+    @contextmanager
+    def expecting(self, project_id: int) -> Iterator[None]:
+        """While jobs that may join are on their way. A transaction of such jobs then waits a moment for the next."""
+        with self._wanted:
+            self._expected[project_id] += 1
+        try:
+            yield
+        finally:
+            with self._wanted:
+                self._expected -= Counter([project_id])
+                self._wanted.notify_all()
+
     def _enqueue(self, project_id: int, jobs: list[Job], is_urgent: bool, may_refuse: bool) -> None:
         if not self._threads:
             for job in jobs:
@@ -172,7 +187,9 @@ class Writer:
                 queue = self._queues.setdefault(project_id, JobQueue())
                 (queue.urgent if is_urgent else queue.ordinary).extend(jobs)
                 queue.size += size
-                if project_id not in self._busy:
+                if self._expected:
+                    self._wanted.notify_all()
+                elif project_id not in self._busy:
                     self._wanted.notify()
 
     def _serve(self) -> None:
@@ -202,11 +219,17 @@ class Writer:
     def _joining(self, project_id: int) -> Iterator[list[Job]]:
         """Only while nobody else waits. It saves commits, each of which writes many of the same pages again."""
         until = time.monotonic() + _JOINING_SECONDS
-        while time.monotonic() < until:
+        queue = self._queues[project_id]
+
+        def others_wait() -> bool:
+            return bool(queue.urgent or self._queues.keys() - self._busy)
+
+        while (left := until - time.monotonic()) > 0:
             with self._wanted:
-                if self._queues.keys() - self._busy or not self._queues[project_id].next_may_join:
+                self._wanted.wait_for(lambda: others_wait() or queue.ordinary or project_id not in self._expected, left)
+                if others_wait() or not queue.next_may_join:
                     return
-                jobs = self._queues[project_id].take_group()
+                jobs = queue.take_group()
             yield [job for job in jobs if job.future.set_running_or_notify_cancel()]
 
     def _commit(self, project_id: int, jobs: list[Job], joining: Iterable[list[Job]] = ()) -> None:

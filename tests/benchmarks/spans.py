@@ -8,7 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from tests.benchmarks.harness import Figure, fresh_server
+from tests.benchmarks.process import cpu_seconds
 from tests.benchmarks.traces import PROTOBUF, WORKLOADS, requests
+from tests.support.server import eventually
 
 ROUNDS = 5
 
@@ -24,7 +26,15 @@ def spans_per_second(server, workload, exporters=1):
     runs = api.items("runs")
     assert len(runs) == traces
     assert all(run["counts"]["packets"] for run in runs)
+    eventually(lambda: is_idle(server))
     return spans / took
+
+
+def is_idle(server):
+    """The reviews that follow a burst must not slow down whatever is timed next."""
+    before = cpu_seconds(server)
+    time.sleep(2.5)
+    return cpu_seconds(server) - before < 0.2
 
 
 def start_phoenix():

@@ -1,7 +1,10 @@
 """SQLite keeps no statistics here, and must still find rows by their key and not by reading their whole project."""
 
+import sqlite3
+from contextlib import closing
+
+import pytest
 from django.apps import apps
-from django.db.utils import ConnectionHandler
 
 from handoffs.models import Row
 from handoffs.store import sql
@@ -16,20 +19,34 @@ def keys_of(table):
             yield table._meta.get_field(second).column
 
 
-def test_every_key_is_looked_up(tmp_path, monkeypatch, django_db_blocker):
+@pytest.fixture
+def plan(tmp_path, monkeypatch):
+    """Makes `sql.fetch` give the steps that SQLite would take."""
     migrated.fill_folder(tmp_path)
-    database = {"ENGINE": "django.db.backends.sqlite3", "NAME": tmp_path / "transom.sqlite3"}
-    connection = ConnectionHandler({"default": database})["default"]
-    monkeypatch.setattr(sql, "connection", connection)
-    plans = {}
+    with closing(sqlite3.connect(tmp_path / "transom.sqlite3")) as database:
 
-    with django_db_blocker.unblock():
-        for table in (each for each in apps.get_models() if issubclass(each, Row)):
-            for key in ("id", *keys_of(table)):
-                where, parameters = sql._matching(1, key, ["a", "b"])
-                steps = sql.fetch(f"EXPLAIN QUERY PLAN SELECT * FROM {table._meta.db_table} WHERE {where}", *parameters)
-                plans[table, key] = steps[0][-1]
-        connection.close()
+        def explain(query, *parameters):
+            return [row[-1] for row in database.execute(f"EXPLAIN QUERY PLAN {query}".replace("%s", "?"), parameters)]
+
+        monkeypatch.setattr(sql, "_IS_SQLITE", True)
+        monkeypatch.setattr(sql, "fetch", explain)
+        yield
+
+
+def test_every_key_is_looked_up(plan):
+    plans = {
+        (table, key): next(sql.select(table, "*", 1, key, ["a", "b"]))
+        for table in apps.get_models()
+        if issubclass(table, Row)
+        for key in ("id", *keys_of(table))
+    }
 
     assert len(plans) > 50
     assert [plan for (_, key), plan in plans.items() if f"{key}=?" not in plan.replace("project_id", "")] == []
+
+
+def test_events_are_looked_up_by_their_basis_or_by_their_run(plan):
+    assert [step for step in sql.events_by_basis("*", 1, ["trace a"]) if " event " in step] == [
+        "SEARCH event USING INDEX event_basis (project_id=? AND basis=?)",
+        "SEARCH event USING INDEX event_run (project_id=? AND run_id=?)",
+    ]

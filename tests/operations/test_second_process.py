@@ -2,6 +2,8 @@
 
 import os
 import signal
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -12,6 +14,7 @@ from handoffs.ingest import second_process
 from handoffs.ingest.second_process import Failed, SecondProcess
 from tests.benchmarks.process import children
 from tests.benchmarks.traces import PROTOBUF, requests
+from tests.operations.team import patiently
 from tests.support.generators import hangs, numbers, own_pid
 from tests.support.server import eventually
 
@@ -63,6 +66,37 @@ def test_a_server_uses_it_outlives_it_and_takes_it_along(start_server):
     (second,) = eventually(lambda: children(other.process.pid))
     other.kill()
     eventually(lambda: not is_running(second))
+
+
+@pytest.mark.database_independent
+@pytest.mark.parametrize("fault", ["kill on SQLite", "kill on PostgreSQL", "PostgreSQL crashes"])
+def test_a_fault_in_the_middle_of_a_request_loses_and_doubles_nothing(request, alone, fault):
+    team = None if "SQLite" in fault else request.getfixturevalue("team")
+    server = team.servers(1)[0] if team else alone()
+    first, *others = requests("Dense traces", 5)[0]
+    api, cut = server.api("admin"), b"".join(others)
+    assert api.post("/v1/traces", first, PROTOBUF).status_code == 200
+    (second,) = eventually(lambda: children(server.process.pid))
+    ready = eventually(lambda: bytes_written(second))
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(api.post, "/v1/traces", cut, PROTOBUF)
+        eventually(lambda: bytes_written(second) - ready > 2_000_000)
+        if "kill" in fault:
+            server.kill()
+            server.start()
+        else:
+            team.postgres.crash()
+            team.postgres.start()
+
+    def runs():
+        patiently(lambda: api.get("runs"))
+        return Counter((run["finished"], run["counts"]["events"]) for run in api.items("runs"))
+
+    assert runs().keys() == {(True, 27)}
+    assert runs().total() >= 50
+    assert patiently(lambda: api.post("/v1/traces", cut, PROTOBUF)).status_code == 200
+    assert runs() == {(True, 27): 250}
 
 
 @pytest.fixture

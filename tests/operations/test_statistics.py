@@ -24,3 +24,5 @@ def test_an_event_of_a_new_project_is_found_by_its_index(team):
 
     eventually(lambda: plan(project_id)["Plan Rows"] == 1_000)
     assert plan(project_id, "AND event_id = 'e'")["Index Name"] == "event_key"
+    of_a_trace = "AND basis = 'trace t' AND basis <> 'trace ' || run_id"
+    assert plan(project_id, of_a_trace)["Index Name"] == "event_basis"

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import wait
+from queue import SimpleQueue
 
 import pytest
 from django.db import connection
@@ -80,6 +81,39 @@ def test_jobs_that_may_join_share_a_young_transaction(held, project, monkeypatch
     assert len(set(states)) == transactions
     assert list(EventRow.objects.order_by("seq").values_list("run_id", flat=True)) == ["a", "b", "c"]
     assert held[0].queued_bytes == 0
+
+
+def test_a_transaction_waits_for_a_job_that_is_expected(held, project, monkeypatch):
+    monkeypatch.setattr(writing, "_JOINING_SECONDS", 600)
+    writer, _, release = held
+    states = SimpleQueue()
+
+    with writer.expecting(project.pk):
+        first = writer.submit(project.pk, states.put, [], may_join=True)
+        release()
+        state = states.get(timeout=60)
+        assert not wait([first], 0.1).done
+        second = writer.submit(project.pk, states.put, [], may_join=True)
+        assert states.get(timeout=60) is state
+
+    assert len(wait([first, second], 60).done) == 2
+
+
+@pytest.mark.parametrize("who", ["a decision", "other events", "another project", "the clock"])
+def test_it_waits_for_that_job_at_nobody_s_cost(held, project, monkeypatch, who):
+    monkeypatch.setattr(writing, "_JOINING_SECONDS", 0.01 if who == "the clock" else 600)
+    writer, other, release = held
+    ran = threading.Event()
+
+    with writer.expecting(project.pk):
+        awaited = writer.submit(project.pk, lambda project_state: ran.set(), [], may_join=True)
+        release()
+        assert ran.wait(60)
+        if who != "the clock":
+            whose = other if who == "another project" else project
+            awaited = writer.submit(whose.pk, starting("a"), None if who == "a decision" else [])
+
+        assert wait([awaited], 60).done
 
 
 def test_none_joins_while_a_decision_waits(held, project, monkeypatch):

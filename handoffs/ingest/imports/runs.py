@@ -56,7 +56,7 @@ def _conclude(run_ids: list[str], recording: Recording, sender: Sender, project_
         start, end = (f"import-{side}-{fingerprint(run.id)}" for side in ("start", "end"))
         if run.started_at is None or run.last_at is None or not run.events:
             continue
-        if run.events == 1 and log.find(project_state.project_id, "basis", [end]):
+        if run.events == 1 and log.find_by_basis(project_state.project_id, [end]):
             # Later spans moved all that was in it to the conversation that it turned out to be part of.
             inferred[end] = []
             continue

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from django.conf import settings
+from django.db import connection
 from more_itertools import partition, repeat_last
 
 from handoffs.formats.otlp.decode.by_trace import SentTrace, by_trace
@@ -32,8 +33,11 @@ from handoffs.store.writer import release_connection
 
 MOST_SPANS = 160
 """Of a small trace."""
-_BATCH_SPANS = (30, 40, 60, 80)
-"""The last is repeated. They start small, as the writer is idle until the first is ready."""
+_BATCH_SPANS = {"sqlite": (30, 40, 60, 80), "postgresql": (50, 130, 160)}
+"""The last is repeated. They start small, as the writer is idle until the first is ready.
+
+On PostgreSQL each batch costs a dozen round trips, and the writer is the slower of the two processes.
+"""
 _USUAL_BYTES, _MOST_BYTES = MIB // 2, 2 * MIB
 _MOST_EVENTS = 720
 _PackedEvent = tuple[str, str, int | None, float | None, object]
@@ -66,6 +70,7 @@ def foresee(project_id: int, body: bytes, content_type: str, sender: Sender) -> 
     sent, rest = by_trace(body, content_type, limits()), Decoded()
     most = min(MOST_SPANS, _USUAL_BYTES * sum(each.spans for each in sent) // len(body))
     stored = {key: each.facts for key, each in traces.load(project_id, [each.id for each in sent]).items()}
+    new = {each.id for each in sent}.difference(stored)
     small, large = partition(lambda each: each.spans + stored.get(each.id, 0) > most, sent)
     contents = stored_contents(project_id)
     planner = Planner(project_id, contents)
@@ -74,7 +79,7 @@ def foresee(project_id: int, body: bytes, content_type: str, sender: Sender) -> 
             # A record that is prepared knows its size, which fitting would otherwise have to find.
             items = fitted(project_id, prepare(list[Item](records)))
             batch = Batch(Spans.read(project_id, items, contents))
-            _add_changes(project_id, batch, planner, sender)
+            _add_changes(project_id, batch, planner, sender, new)
             batch.spans.contents = None
             batch.spans.items = [without_body(each) if isinstance(each, Record) else each for each in batch.spans.items]
             yield batch
@@ -85,7 +90,7 @@ def foresee(project_id: int, body: bytes, content_type: str, sender: Sender) -> 
 
 def _batches(small: Iterable[SentTrace], most: int) -> Iterator[list[SentTrace]]:
     batch: list[SentTrace] = []
-    sizes = (min(each, most) for each in repeat_last(_BATCH_SPANS))
+    sizes = (min(each, most) for each in repeat_last(_BATCH_SPANS[connection.vendor]))
     room = next(sizes)
     for trace in small:
         if batch and trace.spans > room:
@@ -104,10 +109,10 @@ def _decode(sent: Iterable[SentTrace], rejected: list[str]) -> list[Record]:
     return records
 
 
-def _add_changes(project_id: int, batch: Batch, planner: Planner, sender: Sender) -> None:
+def _add_changes(project_id: int, batch: Batch, planner: Planner, sender: Sender, new: set[str]) -> None:
     contents, facts = batch.spans.contents, batch.spans.facts_by_trace()
     assert contents
-    known, expected = traces.load(project_id, facts), []
+    known, expected = traces.load(project_id, facts.keys() - new), []
     for trace_id, added in facts.items():
         trace = known.get(trace_id) or Trace(trace_id, trace_id, facts_version=FACTS_VERSION)
         trace.gain(len(added), sender)

@@ -14,7 +14,7 @@ from more_itertools import chunked
 from handoffs.formats.otlp.contents import Contents
 from handoffs.formats.otlp.inference import Earlier, Inference, Planned, infer
 from handoffs.formats.otlp.span_facts import SpanFacts, digest
-from handoffs.models import EventRow, RunRow
+from handoffs.models import RunRow
 from handoffs.protocol.deadlines import SLOW
 from handoffs.protocol.events import Event, read_inferred
 from handoffs.protocol.refusals import Limits, Refused
@@ -169,7 +169,7 @@ class Planner:
         bases |= traces.old_bases(self._project_id, old)
         stored: dict[str, dict[str, Stored]] = {}
         columns = "basis, event_id, seq, type, run_id, packet_id"
-        for basis, *row in sql.select(EventRow, columns, self._project_id, "basis", bases):
+        for basis, *row in sql.events_by_basis(columns, self._project_id, bases):
             stored.setdefault(bases[basis], {})[row[0]] = Stored(*row)
         for key, (plan, inference) in plans.items():
             planned, known = {each.id: each for each in inference.events}, stored.get(key, {})

@@ -57,11 +57,12 @@ def store_foreseen(project_id: int, parts: Iterator[Batch | Decoded], sender: Se
     """Each batch is written while the next is being read."""
     written: list[Future[tuple[Receipt, set[str]]]] = []
     reasons: list[str] = []
-    for part in parts:
-        if isinstance(part, Batch):
-            written.append(_submit(project_id, part, sender))
-        else:
-            rest = part
+    with writer.expecting(project_id):
+        for part in parts:
+            if isinstance(part, Batch):
+                written.append(_submit(project_id, part, sender))
+            else:
+                rest = part
     if len(written) > 1:
         second_process.want(foreseeing.__name__)
     due: set[str] = set()

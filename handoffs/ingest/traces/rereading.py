@@ -11,7 +11,7 @@ from handoffs.formats.otlp import frameworks
 from handoffs.formats.otlp.span_facts import SpanFacts
 from handoffs.formats.otlp.spans import Span
 from handoffs.ingest.traces.spans import trace_of
-from handoffs.models import EventRow, FactsRow, NoteRow, RecordRow
+from handoffs.models import FactsRow, NoteRow, RecordRow
 from handoffs.protocol.events import Sender
 from handoffs.protocol.timestamps import SECOND
 from handoffs.store import sql, traces
@@ -54,7 +54,7 @@ def reread(project_id: int, groups: Collection[str]) -> set[str]:
 
     def store(project_state: StoredProjectState) -> None:
         stored, old = traces.load(project_id, found), traces.old_bases(project_id, found)
-        senders = sql.select(EventRow, "DISTINCT basis, sent_by, sender_id", project_id, "basis", old)
+        senders = sql.events_by_basis("DISTINCT basis, sent_by, sender_id", project_id, old)
         for basis, name, sender_id in senders:
             found[old[basis]].sender, found[old[basis]].has_old_events = Sender(name, sender_id), True
         for trace_id, fresh in found.items():
