@@ -77,7 +77,8 @@ def test_a_fault_in_the_middle_of_a_request_loses_and_doubles_nothing(request, a
     api, cut = server.api("admin"), b"".join(others)
     assert api.post("/v1/traces", first, PROTOBUF).status_code == 200
     (second,) = eventually(lambda: children(server.process.pid))
-    ready = eventually(lambda: bytes_written(second))
+    eventually(lambda: api.post("/v1/traces", first, PROTOBUF) and bytes_written(second) > 1_000)
+    ready = bytes_written(second)
 
     with ThreadPoolExecutor() as pool:
         pool.submit(api.post, "/v1/traces", cut, PROTOBUF)
