@@ -1,6 +1,7 @@
 """What the benchmarks share: a fresh server, a workload, and a figure."""
 
 import json
+import os
 import statistics
 import tempfile
 import time
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from handoffs.protocol import timestamps
 from tests.support.server import Server
+from tests.support.services import query
 
 BATCH = 500
 
@@ -29,6 +31,10 @@ def fresh_server(**environment):
             yield server
         finally:
             server.kill()
+            if os.environ.get("DATABASE_URL") and "DATABASE_URL" not in environment:
+                # Or PostgreSQL would vacuum it and write it out during the next benchmark.
+                name = server.environment["DATABASE_URL"].rpartition("/")[2]
+                query(os.environ["DATABASE_URL"], f"DROP DATABASE {name} WITH (FORCE)")
 
 
 def p95(values):
