@@ -35,11 +35,24 @@ class Job:
 class JobQueue:
     urgent: deque[Job] = field(default_factory=deque)
     ordinary: deque[Job] = field(default_factory=deque)
+    joining: deque[Job] = field(default_factory=deque)
+    """Those that may join, which are exporters' batches. Seconds of them can pile up."""
     size: int = 0
+    _took_joining: bool = False
+
+    def add(self, jobs: list[Job], is_urgent: bool) -> None:
+        (self.urgent if is_urgent else self.joining if jobs[0].may_join else self.ordinary).extend(jobs)
+        self.size += sum(job.size for job in jobs)
 
     def take_group(self) -> list[Job]:
-        """Urgent jobs commit by themselves, so that a decision does not wait for the events behind it."""
-        waiting, jobs, items, size = self.urgent or self.ordinary, list[Job](), 0, 0
+        """Urgent jobs commit by themselves, so that a decision does not wait for the events behind it.
+
+        The other two kinds take turns, so that an agent's request for approval does not wait for all the exporters.
+        """
+        first, second = (self.ordinary, self.joining) if self._took_joining else (self.joining, self.ordinary)
+        waiting, jobs, items, size = self.urgent or first or second, list[Job](), 0, 0
+        if waiting is not self.urgent:
+            self._took_joining = waiting is self.joining
         while waiting:
             items += len(waiting[0].items) or 1
             is_full = items > _GROUP_ITEMS or size + waiting[0].size > _GROUP_BYTES
@@ -49,10 +62,6 @@ class JobQueue:
             size += jobs[-1].size
         self.size -= size
         return jobs
-
-    @property
-    def next_may_join(self) -> bool:
-        return not self.urgent and bool(self.ordinary) and self.ordinary[0].may_join
 
 
 def size_of(item: Item) -> int:

@@ -38,7 +38,8 @@ committing = Signal()
 DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
 """Unreachable, locked, full, or read-only after a failover."""
 
-_JOINING_SECONDS = 0.12
+_JOINING_SECONDS = 0.12 if connection.vendor == "sqlite" else 0
+"""On PostgreSQL a commit costs little, and a decision on another server may be waiting unseen."""
 _QUEUE_BYTES = 32 * MIB
 
 
@@ -177,16 +178,13 @@ class Writer:
                 if job.future.set_running_or_notify_cancel():
                     self._commit(project_id, [job])
             return
-        size = sum(job.size for job in jobs)
         with self._wanted:
             if self._stopping:
                 jobs[0].future.set_exception(shutting_down())
             elif may_refuse and project_id in self._queues and self._queues[project_id].size > _QUEUE_BYTES:
                 jobs[0].future.set_exception(overloaded())
             else:
-                queue = self._queues.setdefault(project_id, JobQueue())
-                (queue.urgent if is_urgent else queue.ordinary).extend(jobs)
-                queue.size += size
+                self._queues.setdefault(project_id, JobQueue()).add(jobs, is_urgent)
                 if self._expected:
                     self._wanted.notify_all()
                 elif project_id not in self._busy:
@@ -212,7 +210,7 @@ class Writer:
         with self._wanted:
             self._busy.remove(project_id)
             queue = self._queues.pop(project_id)
-            if queue.urgent or queue.ordinary:
+            if queue.urgent or queue.ordinary or queue.joining:
                 self._queues[project_id] = queue
         return True
 
@@ -222,12 +220,12 @@ class Writer:
         queue = self._queues[project_id]
 
         def others_wait() -> bool:
-            return bool(queue.urgent or self._queues.keys() - self._busy)
+            return bool(queue.urgent or queue.ordinary or self._queues.keys() - self._busy)
 
         while (left := until - time.monotonic()) > 0:
             with self._wanted:
-                self._wanted.wait_for(lambda: others_wait() or queue.ordinary or project_id not in self._expected, left)
-                if others_wait() or not queue.next_may_join:
+                self._wanted.wait_for(lambda: others_wait() or queue.joining or project_id not in self._expected, left)
+                if others_wait() or not queue.joining:
                     return
                 jobs = queue.take_group()
             yield [job for job in jobs if job.future.set_running_or_notify_cancel()]

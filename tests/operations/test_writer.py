@@ -116,6 +116,20 @@ def test_it_waits_for_that_job_at_nobody_s_cost(held, project, monkeypatch, who)
         assert wait([awaited], 60).done
 
 
+def test_exporters_and_other_senders_take_turns(held, project):
+    writer, _, release = held
+    order, items = [], submit.read_items([Agents().event("run.started")]) * 400
+    jobs = [
+        writer.submit(project.pk, lambda project_state, name=name: order.append(name), items, may_join=name.isdigit())
+        for name in "123ab"
+    ]
+
+    release()
+    wait(jobs, 60)
+
+    assert "".join(order) == "1a2b3"
+
+
 def test_none_joins_while_a_decision_waits(held, project, monkeypatch):
     monkeypatch.setattr(writing, "_JOINING_SECONDS", 600)
     order = []
