@@ -100,9 +100,10 @@ class Row(models.Model):
 _BASIS_IS_NOT_ITS_RUN = Func(
     F("basis"),
     F("run_id"),
-    template="%(expressions)s",
+    # In the migration's order, or Django would take the index for changed.
     arg_joiner=" <> 'trace ' || ",
     output_field=models.BooleanField(),
+    template="%(expressions)s",
 )
 """Most traces are a run of their own, by which their events are found: see `sql.events_by_basis`."""
 
